@@ -1,0 +1,1 @@
+"""What every estimator stands on: protocol, validation, threads, memory and storage."""

@@ -1,0 +1,38 @@
+"""Refusing, before it starts, a job that cannot fit in memory."""
+
+import contextlib
+import math
+import os
+import sys
+from pathlib import Path
+
+# Smaller requests are simply tried: looking up the limits would cost more than the job.
+_ALWAYS_TRIED = 64 * 2**20
+
+
+def memory_limit() -> float:
+    """Bytes that this process can hold: the least of the RAM, the cgroup's cap and its rlimits."""
+    if sys.platform == "win32":
+        return math.inf  # Windows does not overcommit, so the allocation itself fails cleanly.
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def describe_bytes(size: float) -> str:
+    """A size as people read it, such as `3.2 GB`."""
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+
+
+def require_memory(size: float, purpose: str, advice: str = "") -> None:
+    """Raise `MemoryError`, with the size, if `size` bytes cannot be had for `purpose`."""
+    if size > _ALWAYS_TRIED and size > (limit := memory_limit()):
+        raise MemoryError(
+            f"{purpose} needs {describe_bytes(size)}, but this process can have at most "
+            f"{describe_bytes(limit)}. {advice}".rstrip()
+        )

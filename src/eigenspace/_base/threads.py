@@ -1,0 +1,152 @@
+"""How many threads to use, and running tasks on them.
+
+Workers are Python threads that spend their time in kernels, without the GIL. OpenMP is
+avoided because its runtimes hang after `fork` and clash with those of other wheels.
+"""
+
+import contextlib
+import functools
+import math
+import numbers
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import TypeVar
+
+import threadpoolctl
+
+T = TypeVar("T")
+
+# Multiply-adds that pay for waking one more thread, which takes about 0.1 ms.
+WORK_PER_THREAD = 4_000_000
+# Multiply-adds in one kernel call: tens of milliseconds, so that Ctrl-C is seen between calls.
+WORK_PER_STEP = 1_000_000_000
+# Workers start on demand, so this only caps what concurrent callers can start between them.
+_MOST_WORKERS = 512
+
+_limit: int | None = None
+
+
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    """Lets `threadpoolctl.threadpool_limits` see and set our thread count."""
+
+    user_api = "eigenspace"
+    internal_api = "eigenspace"
+    filename_prefixes = ("dispatch.",)
+    check_symbols = ("eigenspace_kernels",)
+
+    def get_num_threads(self) -> int:
+        return thread_count(None)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        # threadpoolctl restores by setting the count that it read, which is not a limit.
+        global _limit
+        _limit = None if num_threads == _default_count() else max(1, num_threads)
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_Controller)
+
+
+@functools.cache
+def _quota() -> float:
+    """Cores' worth of time that the cgroup (version 2, else 1) allows."""
+    root = Path("/sys/fs/cgroup")
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = (int(w) for name in names for w in (root / name).read_text().split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
+
+
+def allowed_cores() -> int:
+    """The cores that affinity and the cgroup quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(min(cores or 1, _quota()))
+
+
+def _default_count() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(asked) if asked.isdecimal() and int(asked) > 0 else allowed_cores()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: itself, else threadpoolctl's limit, `OMP_NUM_THREADS`, or all cores."""
+    if n_jobs is None:
+        return _limit or _default_count()
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, allowed_cores() + 1 + int(n_jobs))
+
+
+def threads_for(work: float, n_jobs: int | None) -> int:
+    """The threads worth using on `work` multiply-adds."""
+    if n_jobs is None and work < 2 * WORK_PER_THREAD:
+        return 1
+    return max(1, min(thread_count(n_jobs), int(work // WORK_PER_THREAD)))
+
+
+def spans(start: int, stop: int, size: int) -> list[slice]:
+    """`start:stop` cut into slices of `size`."""
+    return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MOST_WORKERS, thread_name_prefix="eigenspace")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def run_tasks(
+    task: Callable[[T], Iterator[object] | None], items: Sequence[T], threads: int
+) -> None:
+    """Call `task` on every item, on the calling thread and `threads - 1` workers.
+
+    A long task is a generator that yields between steps. After an exception on any thread,
+    Ctrl-C included, the others stop at their next step, and only then is it raised.
+    """
+    if threads <= 1 or len(items) <= 1:
+        for item in items:
+            for _ in task(item) or ():
+                pass
+        return
+
+    queue = iter(items)
+    failed = threading.Event()
+
+    def drain() -> None:
+        try:
+            for item in queue:
+                for _ in task(item) or ():
+                    if failed.is_set():
+                        return
+                if failed.is_set():
+                    return
+        except BaseException:
+            failed.set()
+            raise
+
+    workers: list[Future[None]] = []
+    try:
+        # No thread can start during interpreter shutdown; the caller then does all the work.
+        with contextlib.suppress(RuntimeError):
+            for _ in range(min(threads, len(items)) - 1):
+                workers.append(_pool.submit(drain))
+        drain()
+        for worker in workers:
+            if not worker.cancel():
+                worker.result()
+    except BaseException:
+        failed.set()
+        wait([worker for worker in workers if not worker.cancel()])
+        raise

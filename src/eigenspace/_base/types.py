@@ -1,0 +1,15 @@
+"""Type aliases shared by every layer."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# A 2-D NumPy array, a SciPy CSR or CSC array, or anything else with `shape`, `dtype` and
+# slicing that gives arrays (HDF5, Zarr). These share no static type.
+Rows: TypeAlias = Any
+
+# Told how many more rows are done, possibly from a worker thread.
+Tick: TypeAlias = Callable[[int], object]
