@@ -1,0 +1,37 @@
+"""The manual's examples run and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# An example that cannot run on its own is fenced as `py`.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)#]+)[^)]*\)")
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(read(page))], ids=lambda page: page.name
+)
+def test_examples_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    text = read(page)
+    namespace = {"__name__": "__main__"}
+    for example in EXAMPLE.finditer(text):
+        # Blank lines in front make a traceback point at the page's own line.
+        padding = "\n" * text.count("\n", 0, example.start(1))
+        exec(compile(padding + example[1], page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = RELATIVE_LINK.findall(CODE.sub("", read(page)))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
