@@ -1,0 +1,22 @@
+"""Pure-NumPy twins of the kernels and of PCA, short enough to check by eye.
+
+They compute in float64 (complex128 for complex input), hold everything in memory and do not
+check their input. The tests hold the fast code to them.
+"""
+
+from ._pca import Decomposition, pca
+from ._products import back_project, covariance, gram, project, residual_norms
+from ._search import distances, nearest, within
+
+__all__ = [
+    "Decomposition",
+    "back_project",
+    "covariance",
+    "distances",
+    "gram",
+    "nearest",
+    "pca",
+    "project",
+    "residual_norms",
+    "within",
+]
