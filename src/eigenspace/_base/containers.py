@@ -1,0 +1,29 @@
+"""Results as pandas or polars frames, for `set_output`."""
+
+from typing import Any
+
+from .frames import is_instance, is_sparse
+from .types import Array, Rows
+from .validation import check_choice
+
+CONTAINERS = ("default", "pandas", "polars")
+
+
+def as_frame(container: str, values: Rows, columns: Array, source: Any) -> Any:
+    """`values` in a frame of the `container` library, with the pandas index of `source`."""
+    check_choice("The output of transform", container, CONTAINERS)
+    if is_sparse(values):
+        raise ValueError(
+            f"The transformer outputs a scipy sparse matrix, which a {container} frame cannot "
+            "hold. Call set_output(transform='default')."
+        )
+    if container == "polars":
+        if values.dtype.kind == "c":
+            raise ValueError("A polars frame cannot hold complex numbers. Use pandas output.")
+        import polars
+
+        return polars.DataFrame(values, schema=columns.tolist(), orient="row")
+    import pandas
+
+    index = source.index if is_instance(source, "pandas", "DataFrame", "Series") else None
+    return pandas.DataFrame(values, index=index, columns=columns, copy=False)

@@ -1,0 +1,243 @@
+"""scikit-learn's estimator protocol, without importing scikit-learn.
+
+Its own checks match some error messages word for word, which fixes their wording here.
+"""
+
+import functools
+import inspect
+import sys
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .containers import CONTAINERS, as_frame
+from .frames import feature_names
+from .routing import MetadataConsumer
+from .types import Array, Rows
+from .validation import check_choice, read_rows
+
+# Column names listed in an error, before the rest are left out.
+_NAMES_SHOWN = 5
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A model was used before `fit`. scikit-learn's class is raised instead once it is loaded."""
+
+
+@functools.cache
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+class Estimator(MetadataConsumer):
+    """Parameters, tags, and the columns that a model was fitted on.
+
+    A subclass stores its constructor's arguments unchanged, under their own names. Its `fit`
+    calls `_read` first and `_record_features` last, so that a failure changes nothing.
+    Methods of the fitted model call `_read_fitted`.
+    """
+
+    n_features_in_: int
+    feature_names_in_: Array
+
+    _takes_sparse: ClassVar[bool] = False
+    _takes_on_disk: ClassVar[bool] = False
+    _takes_complex: ClassVar[bool] = False
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name. None is an estimator, so `deep` has no effect."""
+        return {name: getattr(self, name) for name in sorted(_defaults(type(self)))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments, and return the estimator."""
+        known = _defaults(type(self))
+        if unknown := sorted(params.keys() - known):
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for {type(self).__name__}, "
+                f"which takes {', '.join(sorted(known))}."
+            )
+        for name, value in params.items():
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = _defaults(type(self))
+        changed = (
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(defaults[name])
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            input_tags=InputTags(sparse=self._takes_sparse),
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+            raise error(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _read(self, X: Any, min_rows: int = 1) -> tuple[Rows, Array | None]:
+        """The rows of `X`, and the names of its columns if it has any."""
+        rows = read_rows(
+            X,
+            sparse=self._takes_sparse,
+            on_disk=self._takes_on_disk,
+            allow_complex=self._takes_complex,
+            min_rows=min_rows,
+        )
+        return rows, None if rows is X else feature_names(X, rows.shape[1])
+
+    def _read_fitted(self, X: Any, min_rows: int = 1) -> Rows:
+        """The rows of `X`, which must have the columns that the model was fitted on."""
+        self._check_fitted()
+        rows, names = self._read(X, min_rows)
+        self._check_features(rows.shape[1], names)
+        return rows
+
+    @property
+    def _feature_names(self) -> Array | None:
+        return self.__dict__.get("feature_names_in_")
+
+    def _record_features(self, width: int, names: Array | None) -> None:
+        """Note the columns of the training data, which marks the model as fitted."""
+        if names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = names
+        self.n_features_in_ = width
+
+    def _check_features(self, width: int, names: Array | None) -> None:
+        fitted = self._feature_names
+        if names is not None or fitted is not None:
+            _compare_names(type(self).__name__, fitted, names)
+        if width != self.n_features_in_:
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
+    def _features_state(self) -> dict[str, Any]:
+        """The entries of a saved model that describe its columns."""
+        self._check_fitted()
+        names = self._feature_names
+        return {
+            "n_features": self.n_features_in_,
+            "feature_names": None if names is None else names.tolist(),
+        }
+
+    def _restore_features(self, state: dict[str, Any], width: int) -> None:
+        """Undo `_features_state`, for a model whose arrays have `width` columns."""
+        names = state["feature_names"]
+        if state["n_features"] != width or not (
+            names is None or (len(names) == width and all(isinstance(n, str) for n in names))
+        ):
+            raise ValueError(f"The saved feature count or names do not fit {width} columns.")
+        self._record_features(width, None if names is None else np.array(names, dtype=object))
+
+
+def _compare_names(model: str, fitted: Array | None, given: Array | None) -> None:
+    if fitted is None:
+        message = f"X has feature names, but {model} was fitted without feature names"
+        warnings.warn(message, stacklevel=5)
+    elif given is None:
+        message = f"X does not have valid feature names, but {model} was fitted with feature names"
+        warnings.warn(message, stacklevel=5)
+    elif not np.array_equal(fitted, given):
+        faults = _listing("Feature names unseen at fit time:", set(given) - set(fitted))
+        faults += _listing(
+            "Feature names seen at fit time, yet now missing:", set(fitted) - set(given)
+        )
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            + (faults or "Feature names must be in the same order as they were in fit.\n")
+        )
+
+
+def _listing(heading: str, names: set[str]) -> str:
+    shown = sorted(names)[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN)
+    return "".join([f"{heading}\n", *(f"- {name}\n" for name in shown)]) if names else ""
+
+
+class Classifier(Estimator):
+    """An estimator that predicts labels."""
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags()
+        tags.target_tags.required = True
+        return tags
+
+
+class Transformer(Estimator):
+    """An estimator with `transform`, which passes its result through `_wrap_output`."""
+
+    _sklearn_output_config: dict[str, str]  # scikit-learn's `clone` copies this attribute.
+
+    @property
+    def _n_features_out(self) -> int:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        return tags
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Names for the columns of `transform`: the class in lower case and a number.
+
+        `input_features`, if given, is only checked against the columns seen in `fit`.
+        """
+        self._check_fitted()
+        if input_features is not None:
+            fitted = self._feature_names
+            if fitted is not None and not np.array_equal(fitted, input_features):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to the {self.n_features_in_} "
+                    f"features seen in fit, not {len(input_features)}."
+                )
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{i}" for i in range(self._n_features_out)], dtype=object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` give `"pandas"` or `"polars"` frames, or `"default"` arrays.
+
+        Until this is called, scikit-learn's `transform_output` setting decides.
+        """
+        if transform is not None:
+            check_choice("transform", transform, CONTAINERS)
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
+    def _output_container(self) -> str:
+        if chosen := self.__dict__.get("_sklearn_output_config"):
+            return str(chosen["transform"])
+        get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
+        return get_config()["transform_output"] if get_config else "default"
+
+    def _wrap_output(self, values: Rows, source: Any) -> Any:
+        """`values`, computed from the input `source`, in the container that the user chose."""
+        container = self._output_container()
+        if container == "default":
+            return values
+        return as_frame(container, values, self.get_feature_names_out(), source)
