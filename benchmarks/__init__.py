@@ -1,0 +1,1 @@
+"""Times eigenspace beside its peers: `python -m benchmarks --help`."""
