@@ -14,6 +14,7 @@ import numpy as np
 from .containers import CONTAINERS, as_frame
 from .frames import feature_names
 from .routing import MetadataConsumer
+from .storage import Saveable
 from .types import Array, Rows
 from .validation import check_choice, read_rows
 
@@ -33,7 +34,7 @@ def _defaults(cls: type) -> dict[str, Any]:
     }
 
 
-class Estimator(MetadataConsumer):
+class Estimator(MetadataConsumer, Saveable):
     """Parameters, tags, and the columns that a model was fitted on.
 
     A subclass stores its constructor's arguments unchanged, under their own names. Its `fit`
@@ -129,6 +130,30 @@ class Estimator(MetadataConsumer):
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+    def _state(self) -> dict[str, Any]:
+        """What `fit` found, as plain data. Its keys are a permanent part of the saved format."""
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Undo `_state` on a new instance; a `ValueError` if the parts do not agree."""
+        raise NotImplementedError
+
+    def _record(self) -> dict[str, Any]:
+        self._check_fitted()
+        parameters = self.get_params()
+        if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
+            parameters["random_state"] = None  # No result depends on it.
+        output = self.__dict__.get("_sklearn_output_config", {}).get("transform")
+        return {"parameters": parameters, "output": output, "state": self._state()}
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> Self:
+        model = cls(**record["parameters"])
+        model._restore(record["state"])
+        if isinstance(model, Transformer):
+            model.set_output(transform=record["output"])
+        return model
 
     def _features_state(self) -> dict[str, Any]:
         """The entries of a saved model that describe its columns."""
