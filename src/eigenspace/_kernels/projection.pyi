@@ -1,0 +1,11 @@
+from eigenspace._base.types import Array
+
+LONGEST_SUM: int
+
+def project(
+    operand: tuple[Array | None, ...],
+    w: Array,
+    out: Array,
+    scale: Array | None,
+    offset: Array | None,
+) -> bool: ...

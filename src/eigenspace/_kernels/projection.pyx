@@ -1,0 +1,176 @@
+"""Projection onto the rows of a matrix; given its transpose, the way back.
+
+The data's rows are the tile's lanes, so the directions are only ever broadcast. They are read in
+place, unpacked and unpadded, and a caller who edits them is seen on the next call.
+"""
+
+from libc.stddef cimport ptrdiff_t
+
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, turned
+from eigenspace._kernels.tiles cimport (
+    ES_FLOAT32,
+    ES_TILE_ROWS,
+    es_block,
+    es_lookahead,
+    es_panels,
+    es_product,
+    es_real_tiles,
+    es_tiles,
+    es_type_size,
+    round_up,
+)
+
+cdef enum:
+    # Columns whose products are summed in the working type before they join the float64 total.
+    # Three AVX2 panels of this depth stay in a 32 kB first-level cache.
+    DEPTH = 256
+    # Strips of three panels packed at once when rows lie along memory, or are short.
+    MOST_STRIPS = 8
+    # Directions whose totals are held at once, which keeps those in the second-level cache.
+    MOST_DIRECTIONS = 512
+    # Up to this many rows, plain dot products beat a tile that is mostly padding.
+    FEW_ROWS = 3
+
+# The most terms of a dot product that are summed in the working type.
+LONGEST_SUM = DEPTH
+
+
+cdef struct Job:
+    const es_tiles *tiles
+    const es_real_tiles *real
+    Operand data        # lanes are rows
+    es_block w          # depth is directions
+    es_block out        # lanes are rows, depth is directions
+    const double *scale
+    const double *offset
+    es_panels panels
+    double *totals      # [direction][lanes]
+    ptrdiff_t lanes, depth
+
+
+cdef void multiply_block(
+    Job *job, ptrdiff_t first, ptrdiff_t count, ptrdiff_t step, es_lookahead *ahead
+) noexcept nogil:
+    """Multiply the packed panels, which start at column `step`, by `count` directions."""
+    cdef const es_real_tiles *real = job.real
+    cdef es_product tile
+    cdef ptrdiff_t strip = 0, row, i
+    cdef const char *w = job.w.data + first * job.w.depth_stride + step * job.w.lane_stride
+    tile.depth, tile.a_step, tile.b_stride = job.panels.depth, job.w.lane_stride, job.panels.stride
+    tile.ldc, tile.ahead, tile.overwrite = job.lanes, ahead, step == 0
+    while strip < job.panels.count:
+        tile.b = job.panels.data + strip * job.panels.stride
+        tile.vectors = min(real.vectors, job.panels.count - strip)
+        row = 0
+        while row < count:
+            # Three rows still fill the pipelines and two do not, so 5 or 6 left split evenly.
+            tile.rows = 3 if 5 <= count - row <= 6 else min(<ptrdiff_t>ES_TILE_ROWS, count - row)
+            for i in range(tile.rows):
+                tile.a[i] = w + (row + i) * job.w.depth_stride
+            tile.c = job.totals + row * job.lanes + strip * real.width
+            real.multiply(&tile)
+            row += tile.rows
+        strip += real.vectors
+
+
+cdef bint write_out(
+    Job *job, ptrdiff_t lane, ptrdiff_t lanes, ptrdiff_t first, ptrdiff_t count, ptrdiff_t ld
+) noexcept nogil:
+    cdef es_block target = part(&job.out, lane, lanes, first, count)
+    return job.tiles.unpack(
+        job.totals, ld, job.scale + first if job.scale else NULL,
+        job.offset + first if job.offset else NULL, &target,
+    )
+
+
+cdef bint project_tiled(Job *job) noexcept nogil:
+    cdef const es_block *data = &job.data.block
+    cdef ptrdiff_t lane = 0, first, count, step
+    cdef es_lookahead ahead
+    cdef bint finite = True
+    cdef bint along_rows = data.depth_stride == es_type_size(data.type)
+    while lane < data.lanes:
+        if along_rows:  # the next rows, in memory order, while these are multiplied
+            ahead = look_ahead(part(data, lane + job.lanes, job.lanes, 0, data.depth))
+        first = 0
+        while first < job.w.depth:
+            count = min(<ptrdiff_t>MOST_DIRECTIONS, job.w.depth - first)
+            step = 0
+            while step < data.depth:
+                pack(job.real, &job.data, lane, job.lanes, step, job.depth, &job.panels)
+                if not along_rows:
+                    ahead = look_ahead(
+                        part(data, lane, job.lanes, step + job.depth, job.depth)
+                        if step + job.depth < data.depth
+                        else part(data, lane + job.lanes, job.lanes, 0, job.depth)
+                    )
+                multiply_block(job, first, count, step, &ahead)
+                step += job.depth
+            finite &= write_out(job, lane, job.lanes, first, count, job.lanes)
+            first += count
+        lane += job.lanes
+    return finite
+
+
+cdef bint project_few(Job *job, const Operand *rows) noexcept nogil:
+    """One row at a time, from `rows`, whose lanes are columns, into one contiguous line."""
+    cdef ptrdiff_t row
+    cdef bint finite = True
+    for row in range(rows.block.depth):
+        pack(job.real, rows, 0, rows.block.lanes, row, 1, &job.panels)
+        job.real.dots(
+            job.panels.data, job.w.data, job.w.depth_stride, job.w.depth, job.w.lanes, job.totals
+        )
+        finite &= write_out(job, row, 1, 0, job.w.depth, 1)
+    return finite
+
+
+def project(operand, w, out, scale, offset):
+    """Set `out = operand @ w.T * scale + offset`, and return whether all of it is finite.
+
+    The products, and the operand's shifts and scales, have the type of `w`. `out` is float32 or
+    float64; `scale` and `offset` are float64 or None.
+    """
+    cdef Pins pins = Pins()
+    cdef Job job
+    job.tiles = current_tiles()
+    job.w = pins.matrix(w)
+    job.real = job.tiles.f32 if job.w.type == ES_FLOAT32 else job.tiles.f64
+    cdef Operand rows = pins.operand(operand, job.real.size)
+    job.out = turned(pins.matrix(out, True))
+    job.scale = <const double *>pins.vector(scale, job.w.depth, 8)
+    job.offset = <const double *>pins.vector(offset, job.w.depth, 8)
+    cdef ptrdiff_t n = rows.block.depth, d = rows.block.lanes, k = job.w.depth
+    if (
+        max(job.w.type, job.out.type) > ES_FLOAT32
+        or d == 0 or job.w.lanes != d or job.out.lanes != n or job.out.depth != k
+    ):
+        raise ValueError(f"Cannot project {n} rows of {d} onto {k} directions of {job.w.lanes}.")
+
+    cdef bint finite
+    cdef ptrdiff_t width = job.real.width, strips, chunks
+    if n <= FEW_ROWS and job.w.lane_stride == job.real.size:
+        job.panels.stride = width * job.real.size
+        job.panels.data = pins.space(round_up(d, width) * job.real.size + (k + width) * 8)
+        job.totals = <double *>(job.panels.data + round_up(d, width) * job.real.size)
+        for strips in range(k, k + width):
+            job.totals[strips] = 0
+        with nogil:
+            finite = project_few(&job, &rows)
+        return finite
+
+    job.data = Operand(
+        turned(rows.block), rows.depth_shift, rows.lane_shift, rows.depth_scale, rows.lane_scale
+    )
+    chunks = (d + DEPTH - 1) // DEPTH
+    job.depth = min(d, round_up((d + chunks - 1) // chunks, width))
+    strips = MOST_STRIPS
+    if rows.block.lane_stride == es_type_size(rows.block.type):
+        strips = max(1, min(strips, DEPTH // max(job.depth, k)))
+    job.lanes = min(strips * job.real.vectors * width, round_up(n, width))
+    job.panels = pins.panels(job.real, job.lanes, job.depth)
+    job.totals = <double *>pins.space(min(k, <ptrdiff_t>MOST_DIRECTIONS) * job.lanes * 8)
+    with nogil:
+        finite = project_tiled(&job)
+    return finite

@@ -1,0 +1,25 @@
+tile_sources = files('single.c', 'double.c', 'pairs.c', 'sparse.c', 'search.c', 'table.c')
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {'avx2': ['-mavx2', '-mfma', '-mf16c']}
+endif
+
+tile_options = ['warning_level=2', 'werror=true']
+tile_tables = []
+foreach name, flags : instruction_sets
+  tile_tables += static_library(
+    name,
+    tile_sources,
+    c_args: flags + '-DES_VECTOR_HEADER="vector_@0@.h"'.format(name),
+    gnu_symbol_visibility: 'hidden',
+    override_options: tile_options,
+  )
+endforeach
+tiles = static_library(
+  'tiles',
+  'detect.c',
+  link_with: tile_tables,
+  gnu_symbol_visibility: 'hidden',
+  override_options: tile_options,
+)

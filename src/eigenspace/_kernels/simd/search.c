@@ -1,0 +1,238 @@
+/* The search tiles (`es_search_tiles`). */
+#include "vector.h"
+
+enum {
+    LEAF_VECTORS = ES_LEAF / F32_WIDTH,
+    PAIR_VALUES = 2 * F32_WIDTH, /* int16 values in a vector */
+    SUMS = 8,                    /* registers of running dot products in `sift` */
+    SHARED_VECTORS = SUMS / ES_SIFTED > LEAF_VECTORS ? LEAF_VECTORS : SUMS / ES_SIFTED,
+    LONE_VECTORS = SUMS > LEAF_VECTORS ? LEAF_VECTORS : SUMS,
+    REFINE_AHEAD = 12, /* candidates between a prefetch and its use */
+};
+
+/* `queries` probes against a leaf, `vectors` vectors of points at a time; all but the pointers
+ * are constants at each call. */
+ES_INLINE es_candidate *sift_shape(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
+                                   es_candidate *out, int queries, int vectors, int tailed)
+{
+    const ptrdiff_t pairs = leaf->pairs;
+    float partials[ES_SIFTED][ES_LEAF];
+    uint64_t passed[ES_SIFTED] = {0};
+    const int16_t *codes[ES_SIFTED];
+    ES_UNROLL for (int i = 0; i < queries; i++) codes[i] = probes[which[i]].code;
+
+    for (int first = 0; first < ES_LEAF; first += vectors * F32_WIDTH) {
+        const int16_t *head = leaf->head + 2 * (first / ES_STRIP * pairs * ES_STRIP + first % ES_STRIP);
+        vi32 sums[SUMS] = {{0}};
+        _Pragma("GCC unroll 2") for (ptrdiff_t p = 0; p < pairs; p++, head += 2 * ES_STRIP) {
+            vi32 points[SUMS];
+            ES_UNROLL for (int j = 0; j < vectors; j++) {
+                const int lane = j * F32_WIDTH;
+                points[j] = load_i32(head + 2 * (lane / ES_STRIP * pairs * ES_STRIP + lane % ES_STRIP));
+            }
+            ES_UNROLL for (int i = 0; i < queries; i++) {
+                const vi32 pair = splat_pair(codes[i] + 2 * p);
+                ES_UNROLL for (int j = 0; j < vectors; j++)
+                    sums[i * vectors + j] = add_pair_products(pair, points[j], sums[i * vectors + j]);
+            }
+        }
+        ES_UNROLL for (int i = 0; i < queries; i++) {
+            const es_probe *probe = probes + which[i];
+            const vf32 step = splat_f32(-2 * probe->step), limit = splat_f32(probe->limit);
+            const vf32 tail = splat_f32(tailed ? -2 * probe->tails[0] : 0);
+            uint64_t bits = 0;
+            ES_UNROLL for (int j = 0; j < vectors; j++) {
+                const int at = first + j * F32_WIDTH;
+                vf32 bound = fma_f32(__builtin_convertvector(sums[i * vectors + j], vf32),
+                                     step * load_f32(leaf->steps + at), load_f32(leaf->norms + at));
+                store_f32(partials[i] + at, bound);
+                if (tailed)
+                    bound = fma_f32(tail, load_f32(leaf->tails + at), bound);
+                bits |= (uint64_t)mask_at_most(bound, limit) << j * F32_WIDTH;
+            }
+            passed[i] |= bits << first;
+        }
+    }
+
+    uint64_t any = 0;
+    ES_UNROLL for (int i = 0; i < queries; i++) any |= passed[i];
+    if (!any)
+        return out;
+    const uint64_t present = ~(uint64_t)0 >> (ES_LEAF - leaf->points);
+    ES_UNROLL for (int i = 0; i < queries; i++) {
+        const float step = -2 * probes[which[i]].step;
+        for (uint64_t bits = passed[i] & present; bits; bits &= bits - 1) {
+            const uint32_t at = (uint32_t)__builtin_ctzll(bits);
+            *out++ = (es_candidate){leaf->slot + at, which[i], partials[i][at], step * leaf->steps[at]};
+        }
+    }
+    return out;
+}
+
+ES_INLINE ptrdiff_t sift_all(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
+                             ptrdiff_t count, es_candidate *out, int tailed)
+{
+    es_candidate *end = out;
+    for (; count >= ES_SIFTED; count -= ES_SIFTED, which += ES_SIFTED)
+        end = sift_shape(leaf, probes, which, end, ES_SIFTED, SHARED_VECTORS, tailed);
+    for (; count > 0; count--, which++)
+        end = sift_shape(leaf, probes, which, end, 1, LONE_VECTORS, tailed);
+    return end - out;
+}
+
+static ptrdiff_t sift(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
+                      ptrdiff_t count, es_candidate *out)
+{
+    const es_leaf copy = *leaf; /* so that stores to `out` cannot be thought to change it */
+    return leaf->tails ? sift_all(&copy, probes, which, count, out, 1)
+                       : sift_all(&copy, probes, which, count, out, 0);
+}
+
+static ptrdiff_t refine(es_candidate *candidates, ptrdiff_t count, const es_probe *probes,
+                        const int16_t *codes, const float *tails, ptrdiff_t stage, ptrdiff_t offset)
+{
+    ptrdiff_t kept = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const size_t later = candidates[least(i + REFINE_AHEAD, count - 1)].slot;
+        __builtin_prefetch(codes + later * ES_STAGE);
+        __builtin_prefetch(codes + later * ES_STAGE + ES_STAGE / 2);
+
+        es_candidate c = candidates[i];
+        const es_probe *probe = probes + c.query;
+        const int16_t *query = probe->code + offset, *point = codes + (size_t)c.slot * ES_STAGE;
+        vi32 sum = {0};
+        ES_UNROLL for (int j = 0; j < ES_STAGE; j += PAIR_VALUES)
+            sum = add_pair_products(load_i32(query + j), load_i32(point + j), sum);
+        c.partial += c.weight * (float)total_i32(sum);
+        candidates[kept] = c;
+        kept += c.partial - 2 * probe->tails[stage + 1] * tails[c.slot] <= probe->limit;
+    }
+    return kept;
+}
+
+static void box_distances(const float *boxes, const float *point, ptrdiff_t axes, float *out)
+{
+    vf32 sums[ES_FAN / F32_WIDTH] = {{0}};
+    for (ptrdiff_t p = 0; p < axes; p++, boxes += 2 * ES_FAN) {
+        const vf32 x = splat_f32(point[p]);
+        ES_UNROLL for (int j = 0; j < ES_FAN / F32_WIDTH; j++) {
+            const float *low = boxes + j * F32_WIDTH;
+            const vf32 gap = max_f32(max_f32(load_f32(low) - x, x - load_f32(low + ES_FAN)), (vf32){0});
+            sums[j] = fma_f32(gap, gap, sums[j]);
+        }
+    }
+    ES_UNROLL for (int j = 0; j < ES_FAN / F32_WIDTH; j++) store_f32(out + j * F32_WIDTH, sums[j]);
+}
+
+static int32_t coarse_dot(const int16_t *query, const int8_t *point, ptrdiff_t count)
+{
+    vi32 sum = {0};
+    for (ptrdiff_t p = 0; p < count; p += ES_STAGE)
+        ES_UNROLL for (int j = 0; j < ES_STAGE; j += PAIR_VALUES)
+            sum = add_pair_products(load_i32(query + p + j), load_int8_pairs(point + p + j), sum);
+    return total_i32(sum);
+}
+
+ES_INLINE double total_f64(vf64 v)
+{
+    double total = 0;
+    ES_UNROLL for (int i = 0; i < F64_WIDTH; i++) total += v[i];
+    return total;
+}
+
+static double quantise(const float *values, ptrdiff_t count, float step, int16_t *code)
+{
+    typedef int16_t half_vi16 __attribute__((vector_size(ES_VECTOR_BYTES / 2))) ES_ANYWHERE;
+    /* Adding 1.5 * 2^23 rounds to a whole number, which is then the low bits of the sum. */
+    const vf32 inverse = splat_f32(1 / step), rounder = splat_f32(0x1.8p23f);
+    for (ptrdiff_t p = 0; p < count; p += F32_WIDTH) {
+        const vi32 whole = (vi32)fma_f32(load_f32(values + p), inverse, rounder) - (vi32)rounder;
+        *(half_vi16 *)(code + p) = __builtin_convertvector(whole, half_vi16);
+    }
+    vi32 squares = {0};
+    for (ptrdiff_t p = 0; p < count; p += PAIR_VALUES)
+        squares = add_pair_products(load_i32(code + p), load_i32(code + p), squares);
+    return total_i32(squares);
+}
+
+static void measure(const float *values, ptrdiff_t count, float *largest, double *squares)
+{
+    vf32 most = {0};
+    vf64 sums[4] = {{0}};
+    for (ptrdiff_t p = 0; p < count; p += 2 * F32_WIDTH)
+        ES_UNROLL for (int j = 0; j < 2; j++) {
+            const vf32 v = load_f32(values + p + j * F32_WIDTH);
+            most = max_f32(most, max_f32(v, -v));
+            sums[2 * j] = fma_f64(low_f64(v), low_f64(v), sums[2 * j]);
+            sums[2 * j + 1] = fma_f64(high_f64(v), high_f64(v), sums[2 * j + 1]);
+        }
+    float top = 0;
+    ES_UNROLL for (int i = 0; i < F32_WIDTH; i++) top = most[i] > top ? most[i] : top;
+    *largest = top;
+    *squares = total_f64((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+enum { ACCUMULATORS = 8 };
+
+/* The build's -ffp-contract=off keeps the products and sums apart. */
+ES_INLINE double distance_type(const double *query, const char *point, int type, ptrdiff_t count,
+                               double divisor, int divided)
+{
+    const ptrdiff_t size = es_type_size(type), overread = size < 4 ? F32_WIDTH - F64_WIDTH : 0;
+    vf64 sums[ACCUMULATORS / F64_WIDTH] = {{0}};
+    ptrdiff_t p = 0;
+    for (; p + ACCUMULATORS + overread <= count; p += ACCUMULATORS)
+        ES_UNROLL for (int j = 0; j < ACCUMULATORS / F64_WIDTH; j++) {
+            const vf64 x = load_as_f64(point + (p + j * F64_WIDTH) * size, type);
+            const vf64 gap = load_f64(query + p + j * F64_WIDTH) - (divided ? x / divisor : x);
+            sums[j] += gap * gap;
+        }
+    double lanes[ACCUMULATORS], total = 0;
+    memcpy(lanes, sums, sizeof lanes);
+    for (; p < count; p++) {
+        const double x = read_value(point + p * size, type), gap = query[p] - (divided ? x / divisor : x);
+        lanes[p % ACCUMULATORS] += gap * gap;
+    }
+    ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[j];
+    return total;
+}
+
+ES_INLINE double distance_any(const double *query, const char *point, int type, ptrdiff_t count,
+                              double divisor, int divided)
+{
+    switch (type) {
+    case ES_FLOAT64: return distance_type(query, point, ES_FLOAT64, count, divisor, divided);
+    case ES_FLOAT32: return distance_type(query, point, ES_FLOAT32, count, divisor, divided);
+    case ES_FLOAT16: return distance_type(query, point, ES_FLOAT16, count, divisor, divided);
+    default: return distance_type(query, point, ES_UINT8, count, divisor, divided);
+    }
+}
+
+static double distance(const double *query, const char *point, int type, ptrdiff_t count, double divisor)
+{
+    return divisor == 1 ? distance_any(query, point, type, count, 1, 0)
+                        : distance_any(query, point, type, count, divisor, 1);
+}
+
+static double byte_distance(const uint8_t *query, const uint8_t *point, ptrdiff_t count)
+{
+    typedef int16_t shorts __attribute__((vector_size(ES_VECTOR_BYTES)));
+    enum { RUN = 32768 }; /* 255^2 times this fits in int32 */
+    const ptrdiff_t whole = count / PAIR_VALUES * PAIR_VALUES;
+    int64_t total = 0;
+    ptrdiff_t p = 0;
+    while (p < whole) {
+        vi32 sum = {0};
+        for (const ptrdiff_t stop = least(whole, p + RUN); p < stop; p += PAIR_VALUES) {
+            const vi32 gap = (vi32)((shorts)load_uint8_pairs(query + p) - (shorts)load_uint8_pairs(point + p));
+            sum = add_pair_products(gap, gap, sum);
+        }
+        total += total_i32(sum);
+    }
+    for (; p < count; p++)
+        total += (query[p] - point[p]) * (query[p] - point[p]);
+    return (double)total;
+}
+
+const es_search_tiles ES_SEARCH_TILES = {sift,     refine,  box_distances, coarse_dot,
+                                         quantise, measure, distance,      byte_distance};

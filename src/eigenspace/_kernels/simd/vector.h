@@ -1,0 +1,59 @@
+/* Vector types and the operations that all tiles are written over.
+ *
+ * The build names an instruction set's header in ES_VECTOR_HEADER. That header defines
+ * ES_VECTOR_BYTES, ES_PAIR_VECTORS and the names of its tables, includes vector_types.h, and
+ * supplies the operations listed in vector_portable.h. Plain arithmetic is the compiler's. */
+#ifndef ES_VECTOR_H
+#define ES_VECTOR_H
+
+#include <string.h>
+
+#include "tiles.h"
+
+#define ES_INLINE static inline __attribute__((always_inline))
+#define ES_UNROLL _Pragma("GCC unroll 16")
+
+#include ES_VECTOR_HEADER
+
+extern const es_real_tiles ES_SINGLE_TILES, ES_DOUBLE_TILES;
+extern const es_pair_tiles ES_PAIR_TILES;
+extern const es_sparse_tiles ES_SPARSE_TILES;
+extern const es_search_tiles ES_SEARCH_TILES;
+
+ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+/* x - 0 is x for every x, so these compile to a plain broadcast. */
+ES_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; }
+ES_INLINE vf64 splat_f64(double x) { return x - (vf64){0}; }
+ES_INLINE vi32 splat_pair(const void *p) { return *(const any_i32 *)p + (vi32){0}; }
+
+/* c (+)= v */
+ES_INLINE void flush_f64(double *c, vf64 v, int overwrite)
+{
+    store_f64(c, overwrite ? v : v + load_f64(c));
+}
+
+/* One value of any input type. */
+ES_INLINE double read_value(const char *p, int type)
+{
+    if (type == ES_FLOAT64)
+        return *(const any_f64 *)p;
+    if (type == ES_FLOAT32)
+        return *(const any_f32 *)p;
+    if (type == ES_UINT8)
+        return *(const uint8_t *)p;
+    char halves[2 * F32_WIDTH] = {p[0], p[1]};
+    return load_halves(halves)[0];
+}
+
+/* F64_WIDTH values of any input type. Reads F32_WIDTH values of the two narrow types. */
+ES_INLINE vf64 load_as_f64(const char *p, int type)
+{
+    if (type == ES_FLOAT64)
+        return load_f64(p);
+    if (type == ES_FLOAT32)
+        return load_floats_f64(p);
+    return low_f64(type == ES_FLOAT16 ? load_halves(p) : load_bytes(p));
+}
+
+#endif

@@ -1,0 +1,108 @@
+/* 16-byte vectors in the compiler's own notation: runs anywhere, and defines each operation. */
+#define ES_VECTOR_BYTES 16
+#define ES_PAIR_VECTORS 2
+
+#define ES_NAME "portable"
+#define ES_TILES es_portable
+#define ES_SINGLE_TILES es_portable_single
+#define ES_DOUBLE_TILES es_portable_double
+#define ES_PAIR_TILES es_portable_pairs
+#define ES_SPARSE_TILES es_portable_sparse
+#define ES_SEARCH_TILES es_portable_search
+
+#include "vector_types.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+/* a * b + c, fused or not */
+ES_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+ES_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return a * b + c; }
+
+/* Each lane of a and b is two int16: c + a.low * b.low + a.high * b.high */
+ES_INLINE vi32 add_pair_products(vi32 a, vi32 b, vi32 c)
+{
+#ifdef __SSE2__ /* part of every x86-64, and compilers do not find it in the general form */
+    return c + (vi32)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#else
+    return c + ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+/* The larger of each pair of finite values */
+ES_INLINE vf32 max_f32(vf32 a, vf32 b)
+{
+    vi32 first = a > b;
+    return (vf32)(((vi32)a & first) | ((vi32)b & ~first));
+}
+
+/* Bit i is a[i] <= b[i] */
+ES_INLINE uint32_t mask_at_most(vf32 a, vf32 b)
+{
+    vi32 bits = (a <= b) & (vi32){1, 2, 4, 8};
+    return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
+ES_INLINE int32_t total_i32(vi32 v) { return (v[0] + v[2]) + (v[1] + v[3]); }
+ES_INLINE float total_f32(vf32 v) { return (v[0] + v[2]) + (v[1] + v[3]); }
+
+ES_INLINE vf64 low_f64(vf32 v) { return (vf64){v[0], v[1]}; }
+ES_INLINE vf64 high_f64(vf32 v) { return (vf64){v[2], v[3]}; }
+ES_INLINE vf64 low_i32_f64(vi32 v) { return (vf64){v[0], v[1]}; }
+ES_INLINE vf64 high_i32_f64(vi32 v) { return (vf64){v[2], v[3]}; }
+
+/* F64_WIDTH float32 values */
+ES_INLINE vf64 load_floats_f64(const void *p)
+{
+    return __builtin_convertvector(*(const any_half_vf32 *)p, vf64);
+}
+
+/* F32_WIDTH uint8 values */
+ES_INLINE vf32 load_bytes(const void *p)
+{
+    const uint8_t *x = p;
+    return __builtin_convertvector((vi32){x[0], x[1], x[2], x[3]}, vf32);
+}
+
+/* F32_WIDTH float16 values */
+ES_INLINE vf32 load_halves(const void *p)
+{
+    uint16_t x[4];
+    memcpy(x, p, sizeof x);
+    vu32 bits = {x[0], x[1], x[2], x[3]}, size = bits & 0x7fff;
+    /* Rebias the exponent; a subnormal is its 10 bits times 2^-24; an exponent of 31 stays full. */
+    vu32 normal = (size << 13) + (112u << 23), tiny = (vu32)(size < 0x400);
+    vu32 subnormal = (vu32)(__builtin_convertvector((vi32)size, vf32) * 0x1p-24f);
+    vu32 special = (vu32)(size >= 0x7c00) & 0x7f800000;
+    return (vf32)((subnormal & tiny) | (normal & ~tiny) | special | (bits & 0x8000) << 16);
+}
+
+typedef int16_t vi16 __attribute__((vector_size(16)));
+typedef int8_t any_eight_i8 __attribute__((vector_size(8))) ES_ANYWHERE;
+typedef uint8_t any_eight_u8 __attribute__((vector_size(8))) ES_ANYWHERE;
+
+/* 2 * F32_WIDTH int8, or uint8, values as int16 */
+ES_INLINE vi32 load_int8_pairs(const void *p)
+{
+    return (vi32)__builtin_convertvector(*(const any_eight_i8 *)p, vi16);
+}
+
+ES_INLINE vi32 load_uint8_pairs(const void *p)
+{
+    return (vi32)__builtin_convertvector(*(const any_eight_u8 *)p, vi16);
+}
+
+/* Transposes a square of vectors in place */
+ES_INLINE void transpose_f32(vf32 v[F32_WIDTH])
+{
+    vf32 a = v[0], b = v[1], c = v[2], d = v[3];
+    ES_UNROLL for (int i = 0; i < 4; i++) v[i] = (vf32){a[i], b[i], c[i], d[i]};
+}
+
+ES_INLINE void transpose_f64(vf64 v[F64_WIDTH])
+{
+    vf64 a = v[0], b = v[1];
+    v[0] = (vf64){a[0], b[0]};
+    v[1] = (vf64){a[1], b[1]};
+}

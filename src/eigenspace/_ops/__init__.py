@@ -1,0 +1,1 @@
+"""The kernels driven over whole matrices: blocks, threads, and every kind of input."""

@@ -1,0 +1,75 @@
+"""The mean and spread of each column, without the products between columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.frames import is_sparse
+from .._base.types import Array, Rows
+from .._base.validation import raise_not_finite
+from . import sparse
+from .operand import Operand, working_type
+from .scatter import column_sums
+
+# Sums of squares outside this range have lost digits, or would in the solvers.
+_SMALLEST, _LARGEST = 1e-270, 1e290
+# Centring a sparse column implicitly loses this factor of precision at most. A column whose mean
+# is further out is nearly full anyway, and is centred explicitly.
+_IMPLICIT_LOSS = 100
+
+
+class Columns(NamedTuple):
+    """The mean is `origin + offset`, kept apart so that it is exact for data far from zero."""
+
+    count: int  # type: ignore[assignment]  # rows of positive weight
+    weight: float
+    origin: Array
+    offset: Array
+    squares: Array  # weighted sums of squared deviations from the mean
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.origin + self.offset)
+
+
+def count_rows(n: int, weights: Array | None) -> tuple[int, float]:
+    """The number of rows of positive weight, and the sum of the weights."""
+    return (n, n) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
+
+
+def check_range(X: Rows, squares: Array, offset: Array) -> None:
+    """Refuse data that is not finite, or whose squares float64 cannot hold."""
+    largest = squares.max()
+    if not largest < _LARGEST:
+        raise_not_finite(X)
+        raise ValueError("X is too large: the squares of its values overflow float64. Rescale it.")
+    if largest < _SMALLEST and (largest > 0 or offset.any()):
+        raise ValueError("X varies too little: its squares underflow float64. Rescale it.")
+
+
+def measure_columns(X: Rows, weights: Array | None, n_jobs: int | None) -> Columns:
+    """Deviations are taken from the heaviest row, so a constant column has exactly none."""
+    count, weight = count_rows(X.shape[0], weights)
+    row = 0 if weights is None else int(weights.argmax())
+    with np.errstate(all="ignore"):
+        if is_sparse(X):
+            X = sparse.as_csr(X)
+            origin = X[row : row + 1].toarray()[0].astype(float)
+            sums, squares = sparse.column_sums(X, weights, origin, n_jobs)
+        else:
+            origin = np.asarray(X[row], working_type(X.dtype, single=False))
+            roots = None if weights is None else np.sqrt(weights)
+            sums, squares = column_sums(Operand(X, origin, row_scale=roots), n_jobs)
+        offset = sums / weight
+        check_range(X, squares, offset)
+    spread = np.maximum(squares - weight * np.abs(offset) ** 2, 0)
+    return Columns(count, weight, origin, offset, spread)
+
+
+def bring_near(X: Rows, columns: Columns) -> tuple[Rows, Array]:
+    """Sparse `X` with its far-off columns shifted, and the mean that it then has."""
+    mean = columns.mean
+    far = columns.weight * mean**2 > _IMPLICIT_LOSS * columns.squares
+    if not far.any():
+        return X, mean
+    return sparse.shifted(X, columns.origin * far), np.where(far, columns.offset, mean)

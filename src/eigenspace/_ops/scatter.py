@@ -1,0 +1,139 @@
+"""The covariance kernel over a whole dense operand: sums of products, and sums of columns."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._base.memory import require_memory
+from .._base.threads import WORK_PER_STEP, run_tasks, spans, threads_for
+from .._base.types import Array, Tick
+from .._kernels import covariance as kernel
+from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
+
+# Threads take separate rows, each into its own total, while those copies fit in this many bytes.
+# Past that they share one total, cut into squares, so memory does not grow as threads × d².
+_PRIVATE_BYTES = 32 * 2**20
+# Rows that a thread must have for a total of its own to cost less than a few percent.
+_STRAND_ROWS = 1024
+# The side of a square: wide enough that packing is a few percent of the products, and a multiple
+# of every tile's width.
+_WIDEST_SQUARE, _SQUARE_UNIT = 1056, 48
+# Steps take a multiple of the kernel's own block of rows.
+_ROW_UNIT = 512
+# Reading a value costs about as much as this many multiply-adds.
+READ_COST = 8
+
+
+def _padded(count: int) -> int:
+    return -(-count // kernel.PADDING) * kernel.PADDING
+
+
+def _strands(n: int, count: int) -> list[slice]:
+    return spans(0, n, -(-n // count))
+
+
+def _step_rows(operand: Operand, columns: int, work_per_row: float) -> int:
+    rows = WORK_PER_STEP // work_per_row if operand.in_place else CONVERTED_CELLS // columns
+    return max(1, int(rows) // _ROW_UNIT) * _ROW_UNIT
+
+
+def require_square(d: int, itemsize: int = 8) -> None:
+    """Refuse a d × d problem that cannot be held, along with the solver's copy of it."""
+    if d > 1024:
+        require_memory(
+            3 * d * d * itemsize,
+            f"Solving a {d:,} × {d:,} covariance or Gram matrix",
+            "PCA with few components, on rows in memory or memory-mapped, does not need one.",
+        )
+
+
+def scatter(
+    operand: Operand,
+    dtype: np.dtype[Any],
+    *,
+    whole: bool = False,
+    n_jobs: int | None = None,
+    tick: Tick | None = None,
+) -> tuple[Array, Array]:
+    """The lower triangle of `Bᵀ conj(B)`, and `Bᵀ row_scale`, in double precision.
+
+    Products are formed in `dtype`, or exactly if `whole` promises integers within ±255.
+    """
+    n, d = operand.values.shape
+    parts = 2 if dtype.kind == "c" else 1
+    width, size = parts * d, dtype.itemsize // parts
+    require_square(width)
+    padded = _padded(width)
+    threads = threads_for(n * width * (width / 2 + READ_COST), n_jobs)
+    count = max(1, min(threads, n // _STRAND_ROWS, 1 + _PRIVATE_BYTES // (8 * width * padded)))
+    # Squares are handed out as threads come free, so there are several for each.
+    cuts = max(-(-width // _WIDEST_SQUARE), math.isqrt(8 * threads // count) * (count < threads))
+    bands = spans(0, d, -(-width // (cuts * _SQUARE_UNIT)) * _SQUARE_UNIT // parts)
+    totals = [(np.zeros((width, padded)), np.zeros(padded)) for _ in range(count)]
+
+    if threads == 1 and len(bands) == 1 and operand.in_place and n * d <= CONVERTED_CELLS:
+        kernel.add_products(operand.ready(dtype), None, *totals[0], size, whole)
+        if tick:
+            tick(n)
+        return totals[0][0][:, :d], totals[0][1][:d]
+
+    def add_square(task: tuple[slice, tuple[Array, Array], slice, slice]) -> Iterator[None]:
+        rows, (products, sums), left, right = task
+        out = products[parts * left.start :, parts * right.start :]
+        side = parts * bands[0].stop
+        for step in spans(rows.start, rows.stop, _step_rows(operand, side, side * side / 2)):
+            block = operand.block(step, left).ready(dtype)
+            if left is right:
+                kernel.add_products(block, None, out, sums[parts * left.start :], size, whole)
+            else:
+                other = operand.block(step, right).ready(dtype)
+                kernel.add_products(block, other, out, None, size, whole)
+            if tick and left is right is bands[-1]:
+                tick(step.stop - step.start)
+            yield
+
+    squares = [(left, right) for i, left in enumerate(bands) for right in bands[:i]]
+    squares += [(band, band) for band in bands]  # half the work each, so they go last
+    strands = list(zip(_strands(n, count), totals, strict=False))
+    run_tasks(add_square, [(*strand, *square) for square in squares for strand in strands], threads)
+
+    products, sums = totals[0]
+    with np.errstate(all="ignore"):  # the caller looks for what is not finite
+        for more_products, more_sums in totals[1:]:
+            products += more_products
+            sums += more_sums
+        if parts == 1:
+            return products[:, :d], sums[:d]
+        return _hermitian(products[:, :width]), sums[:width].view(np.complex128)
+
+
+def _hermitian(products: Array) -> Array:
+    """From the products of interleaved real and imaginary parts."""
+    result = np.empty((len(products) // 2,) * 2, np.complex128)
+    np.add(products[::2, ::2], products[1::2, 1::2], out=result.real)
+    np.subtract(products[1::2, ::2], products[::2, 1::2], out=result.imag)
+    np.fill_diagonal(result.imag, 0)
+    return result
+
+
+def column_sums(operand: Operand, n_jobs: int | None = None) -> tuple[Array, Array]:
+    """`Bᵀ row_scale` and each column's sum of squared magnitudes, formed in double precision."""
+    n, d = operand.values.shape
+    dtype = working_type(operand.values.dtype, single=False)
+    width = d if dtype == FLOAT64 else 2 * d
+    threads = threads_for(n * width * READ_COST, n_jobs)
+    strands = _strands(n, threads)
+    totals = np.zeros((len(strands), 2, _padded(width)))
+    rows = max(1, (WORK_PER_STEP // READ_COST if operand.in_place else CONVERTED_CELLS) // width)
+
+    def add_strand(number: int) -> Iterator[None]:
+        for step in spans(strands[number].start, strands[number].stop, rows):
+            kernel.add_sums(operand.block(step).ready(dtype), totals[number, 0], totals[number, 1])
+            yield
+
+    run_tasks(add_strand, range(len(strands)), threads)
+    with np.errstate(all="ignore"):
+        sums, squares = totals.sum(axis=0)[:, :width]
+        return sums.view(dtype), squares if width == d else squares[::2] + squares[1::2]

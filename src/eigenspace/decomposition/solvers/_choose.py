@@ -1,0 +1,54 @@
+"""The table of solvers, and the rule by which `auto` picks one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..._base.types import Array, Rows
+from ..._ops.columns import count_rows
+from ..._ops.moments import divisor
+from . import _costs, _covariance, _full, _gram, _krylov
+from ._finish import check_count, finish
+from ._problem import Eigenpairs, Request, Setting, Spectrum
+
+SOLVERS: dict[str, Callable[[Rows, Request, Array | None], tuple[Setting, Eigenpairs] | None]] = {
+    module.NAME: module.solve for module in (_covariance, _gram, _krylov, _full)
+}
+
+# Below this size a direct solver takes less time than the shortest run of Lanczos.
+_LEAST_FOR_KRYLOV = 256
+# The count that a share of the variance is assumed to need.
+_USUAL_COUNT = 100
+
+
+def _direct(n: int, d: int) -> str:
+    """The solver with the smaller matrix. `gram` reads the data three times, so ties go against."""
+    return _gram.NAME if n < 0.9 * d else _covariance.NAME
+
+
+def choose(shape: _costs.Shape, keep: object) -> str:
+    """`krylov` if it would be quicker on a typical spectrum, else the cheaper direct solver."""
+    if isinstance(keep, int | float):
+        k = keep if isinstance(keep, int) else _USUAL_COUNT
+        iterating = _costs.lanczos(shape, _krylov.BLOCK, 0, _krylov.expected_basis(k))
+        if iterating < _costs.direct(shape, k):
+            return _krylov.NAME
+    return _direct(shape.n, shape.d)
+
+
+def solve(X: Rows, request: Request, weights: Array | None = None) -> Spectrum:
+    """PCA of the rows of `X`."""
+    n, d = X.shape
+    count, weight = count_rows(n, weights)
+    divisor(weight, request.ddof, count)
+    check_count(request, count, weight, d)
+    name, keep = request.solver, request.keep
+    if name == "auto":
+        small = min(n, d) < _LEAST_FOR_KRYLOV
+        name = _direct(n, d) if small else choose(_costs.Shape.of(X, weights), keep)
+    while True:
+        if found := SOLVERS[name](X, request, weights):
+            if spectrum := finish(*found, name, keep):
+                return spectrum
+            request = replace(request, keep=None, tick=None)
+        if name == _krylov.NAME:
+            name = _direct(n, d)

@@ -1,0 +1,57 @@
+"""Rough running times of the solvers, in seconds on two AVX2 cores. Only their ratios are used."""
+
+from typing import NamedTuple
+
+from ..._base.frames import is_sparse
+from ..._base.types import Array, Rows
+from ..._ops.operand import is_single
+
+# Multiply-adds a second in float64; float32 is twice as quick, and exact bytes about 3.5 times.
+_RATE = 36e9
+# Seconds for each stored value and dense column of a sparse product, and for each pair of values.
+_SPARSE_ENTRY, _SPARSE_PAIR = 1e-10, 6e-10
+# Seconds to read one value, whatever is done with it.
+_READ = 2e-10
+# Seconds of Python in one Lanczos step.
+_STEP = 8e-4
+
+
+class Shape(NamedTuple):
+    """All that the choice of a solver depends on."""
+
+    n: int
+    d: int
+    stored: int | None  # values in a sparse matrix
+    speed: float  # of products, relative to float64
+    exact_bytes: bool
+
+    @classmethod
+    def of(cls, X: Rows, weights: Array | None) -> "Shape":
+        speed = (2 if is_single(X.dtype) else 1) / (4 if X.dtype.kind == "c" else 1)
+        exact_bytes = X.dtype.char == "B" and weights is None
+        return cls(X.shape[0], X.shape[1], X.nnz if is_sparse(X) else None, speed, exact_bytes)
+
+
+def eigenproblem(size: int, k: int) -> float:
+    """Reduction to a tridiagonal matrix, then `k` eigenvectors."""
+    return 4e-11 * size**3 + 2e-8 * size**2 + k * size * (2e-7 + 1e-10 * size)
+
+
+def direct(shape: Shape, k: int) -> float:
+    """`covariance_eigh` or `gram`, whichever has the smaller matrix."""
+    size, length = min(shape.n, shape.d), max(shape.n, shape.d)
+    if shape.stored is not None:
+        products = _SPARSE_PAIR * shape.stored**2 / (2 * length) + 100 * _READ * shape.stored
+    else:
+        products = length * size**2 / (2 * _RATE * (3.5 if shape.exact_bytes else shape.speed))
+    return products + eigenproblem(size, k)
+
+
+def lanczos(shape: Shape, block: int, start: float, stop: float) -> float:
+    """Growing the basis from `start` vectors to `stop`, then solving in it."""
+    if shape.stored is not None:
+        step = 2 * shape.stored * (_SPARSE_ENTRY * block + _READ)
+    else:
+        step = 2 * shape.n * shape.d * (block / (_RATE * shape.speed) + _READ / shape.speed)
+    orthogonalising = 3 * min(shape.n, shape.d) * (stop**2 - start**2) / _RATE
+    return (stop - start) / block * (step + _STEP) + orthogonalising + 2 * eigenproblem(int(stop), 0)

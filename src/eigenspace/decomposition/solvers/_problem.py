@@ -1,0 +1,130 @@
+"""What every solver is asked and what it answers.
+
+A solver is a function `(X, request, weights) -> (Setting, Eigenpairs)`. It finds the leading
+eigenpairs of the sums of products, each as accurate as the input allows. `_finish` does the rest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.types import Array, Rows, Tick
+from ..._ops.centred import Centred
+from ..._ops.columns import Columns
+from ..._ops.moments import SMALLEST_SINGLE, divisor
+from ..._ops.operand import EPSILON32
+
+# Sums of squares above this could overflow float32 products.
+_LARGEST_SINGLE = 1e30
+
+
+@dataclass(frozen=True)
+class Request:
+    """`keep` is a count, a share of the variance, a rule given all the variances, or None: all."""
+
+    keep: int | float | Callable[[Array], int] | None = None
+    center: bool = True
+    standardize: bool = False
+    ddof: float = 1
+    solver: str = "auto"
+    n_jobs: int | None = None
+    tick: Tick | None = None
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A fitted model, in double precision.
+
+    `outline` describes all the variances, kept or not, without the cost of finding them: its rows
+    are the diagonal and off-diagonal of a tridiagonal matrix that has them as eigenvalues (zeros
+    may be left out), and how many each stands for, which is 1 unless the solver only sampled them.
+    """
+
+    mean: Array
+    scale: Array | None
+    components: Array
+    variances: Array
+    total_variance: float
+    count: int
+    weight: float
+    solver: str
+    outline: Array
+
+
+class Eigenpairs(NamedTuple):
+    """Descending sums of squares, their orthonormal directions as rows, and an outline of all."""
+
+    values: Array
+    vectors: Array
+    outline: Array
+    complete: bool  # whether every direction that is left out is null
+
+
+def listed(values: Array, counts: Array | float = 1) -> Array:
+    """The outline of eigenvalues that are known."""
+    outline = np.zeros((3, len(values)))
+    outline[0], outline[2] = values, counts
+    return outline
+
+
+def most_components(count: int, weight: float, d: int) -> int:
+    """A whole weight stands for that many rows."""
+    return min(d, max(count, int(weight)))
+
+
+def count_for_share(values: Array, total: float, share: float) -> int:
+    """How many of the descending values it takes to exceed that share of the total."""
+    return int(np.searchsorted(np.cumsum(values), share * total, side="right")) + 1
+
+
+class Setting:
+    """What is known of the data before any eigenvalue is."""
+
+    def __init__(self, columns: Columns, input_epsilon: float, request: Request) -> None:
+        self.columns, self.input_epsilon, self.request = columns, input_epsilon, request
+        self.divisor = divisor(columns.weight, request.ddof, columns.count)
+        self.mean = columns.mean
+        with np.errstate(over="ignore"):
+            # Each column's sum of squares about zero, and about the centre.
+            self.sizes = columns.squares + columns.weight * np.square(np.abs(self.mean))
+        self.squares = columns.squares if request.center else self.sizes
+        self.scale = None
+        if not request.center and not np.isfinite(self.sizes.sum()):
+            raise ValueError("X is too large: its squares overflow float64. Rescale it.")
+        self.raw_squares = self.squares
+        if request.standardize:
+            self.scale = np.sqrt(np.where(self.squares > 0, self.squares / self.divisor, 1))
+            self.squares, self.sizes = self.squares / self.scale**2, self.sizes / self.scale**2
+        self.total = float(self.squares.sum())
+        # No more directions than this can have any variance.
+        self.rank = min(columns.count - request.center, int(np.count_nonzero(self.squares)))
+        # An eigenvalue is doubtful when rounding could change it by more than this share.
+        self.tolerance = 1e-4 if input_epsilon >= EPSILON32 else 1e-6
+
+    def wanted(self, all_values: Callable[[], Array]) -> int:
+        """How many eigenpairs the solver has to find."""
+        keep = self.request.keep
+        if isinstance(keep, float):
+            return min(self.rank, count_for_share(all_values(), self.total, keep))
+        return min(self.rank, keep) if isinstance(keep, int) else self.rank
+
+    def trusted(self, values: Array, epsilon: float) -> int:
+        """How many of the descending values are beyond doubt, from products of that precision."""
+        if not len(values) or epsilon * values[0] <= self.tolerance * values[-1]:
+            return len(values)
+        return int(np.count_nonzero(epsilon * values[0] <= self.tolerance * values))
+
+    def operator(self, X: Rows, weights: Array | None, *, single: bool) -> Centred:
+        """The data as an operator, with float32 products if `single` and their range allows."""
+        if single:
+            varied = self.raw_squares[self.raw_squares > 0]
+            single = bool(
+                (varied > SMALLEST_SINGLE * self.columns.count).all()
+                and max(self.total, varied.max(initial=0)) < _LARGEST_SINGLE
+            )
+        columns = self.columns if self.request.center else None
+        return Centred.of(
+            X, weights, columns, self.scale, single=single, n_jobs=self.request.n_jobs
+        )
