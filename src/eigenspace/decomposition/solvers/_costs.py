@@ -54,4 +54,6 @@ def lanczos(shape: Shape, block: int, start: float, stop: float) -> float:
     else:
         step = 2 * shape.n * shape.d * (block / (_RATE * shape.speed) + _READ / shape.speed)
     orthogonalising = 3 * min(shape.n, shape.d) * (stop**2 - start**2) / _RATE
-    return (stop - start) / block * (step + _STEP) + orthogonalising + 2 * eigenproblem(int(stop), 0)
+    return (
+        (stop - start) / block * (step + _STEP) + orthogonalising + 2 * eigenproblem(int(stop), 0)
+    )

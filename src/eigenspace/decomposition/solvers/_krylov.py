@@ -136,11 +136,16 @@ def _iterate(
             if excess <= 1:
                 break
             ahead = block * _steps_left(values, trusted, block, excess)
-        if max(_costs.lanczos(shape, block, *span) for span in [(size, size + ahead), (0, size)]) > budget:
+        if (
+            max(_costs.lanczos(shape, block, *span) for span in [(size, size + ahead), (0, size)])
+            > budget
+        ):
             return None
         target = size + max(1, min(round(ahead), size // 2))
 
-    if trusted >= block and _may_hide_copies(values[: min(k, trusted + 1)], margins[: min(k, trusted + 1)], block):
+    if trusted >= block and _may_hide_copies(
+        values[: min(k, trusted + 1)], margins[: min(k, trusted + 1)], block
+    ):
         return _iterate(data, live, setting, shape, budget, 2 * block)
     # Gauss quadrature: how many eigenvalues each unconverged Ritz value stands for.
     counts = dimension / block * row_norms(vectors[:, :block]) ** 2
@@ -184,7 +189,9 @@ def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Ei
     data = setting.operator(X, weights, single=is_single(X.dtype))
     wide = shape.n < shape.d  # the basis lives on the shorter side
     side = data.T if wide else data
-    pairs = _iterate(side, data.left > 0 if wide else setting.squares > 0, setting, shape, budget, BLOCK)
+    pairs = _iterate(
+        side, data.left > 0 if wide else setting.squares > 0, setting, shape, budget, BLOCK
+    )
     if pairs is None:
         return None
     trusted = len(pairs.outline[0])
