@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,9 +56,7 @@ def test_too_few_points_leave_the_model_as_it_was():
 
 def test_dbscan_takes_the_graph():
     pipeline = make_pipeline(KNeighborsTransformer(n_neighbors=40), DBSCAN(2, metric="precomputed"))
-    # DBSCAN itself puts the rows in column order when it sets the diagonal.
-    with warnings.catch_warnings(action="ignore"):
-        assert_array_equal(pipeline.fit_predict(X), DBSCAN(2).fit_predict(X))
+    assert_array_equal(pipeline.fit_predict(X), DBSCAN(2).fit_predict(X))
 
 
 def test_isomap_takes_the_graph():
