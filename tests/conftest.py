@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from eigenspace import _kernels
+
 
 @pytest.fixture(scope="session")
 def faces():
@@ -15,13 +17,9 @@ def faces():
     return Path(folder)
 
 
-@pytest.fixture(params=["portable", "avx2", "avx512", "neon"])
+@pytest.fixture(params=_kernels.available_isas())
 def isa(request):
     """Run the test on each instruction set that this processor has."""
-    from eigenspace import _kernels
-
-    if request.param not in _kernels.available_isas():
-        pytest.skip(f"this processor lacks {request.param}")
     before = _kernels.isa()
     _kernels.use_isa(request.param)
     yield request.param

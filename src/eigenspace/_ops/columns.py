@@ -37,13 +37,25 @@ def count_rows(n: int, weights: Array | None) -> tuple[int, float]:
     return (n, n) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
 
 
+def widest_range(X: Rows) -> float:
+    """The largest range of a column, or 0 for data on disk.
+
+    Squares that underflow to 0 in a column symmetric about its shift look like a constant's.
+    """
+    if not (hasattr(X, "max") and X.dtype.kind in "fc"):
+        return 0
+    return float(abs(X.max(axis=0) - X.min(axis=0)).max())
+
+
 def check_range(X: Rows, squares: Array, offset: Array) -> None:
     """Refuse data that is not finite, or whose squares float64 cannot hold."""
     largest = squares.max()
     if not largest < _LARGEST:
         raise_not_finite(X)
         raise ValueError("X is too large: the squares of its values overflow float64. Rescale it.")
-    if largest < _SMALLEST and (largest > 0 or offset.any()):
+    if largest < _SMALLEST and (
+        largest > 0 or offset.any() or 0 < widest_range(X) < _SMALLEST**0.5
+    ):
         raise ValueError("X varies too little: its squares underflow float64. Rescale it.")
 
 

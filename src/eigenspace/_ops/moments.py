@@ -11,7 +11,7 @@ from .._base.types import Array, Rows, Tick
 from .._base.validation import raise_not_finite
 from .._kernels import covariance as kernel
 from . import sparse
-from .columns import bring_near, check_range, count_rows, measure_columns
+from .columns import bring_near, check_range, count_rows, measure_columns, widest_range
 from .operand import (
     EPSILON32,
     EPSILON64,
@@ -151,7 +151,7 @@ def _accumulate_dense(
             operand = Operand(X, shift, None, None, roots)
             products, sums = scatter(operand, dtype, whole=whole, n_jobs=n_jobs, tick=tick)
             offset, squares = sums / weight, products.diagonal().real
-            if single and not _fits_single(squares, offset, count):
+            if single and not _fits_single(X, products, offset, count):
                 raise_not_finite(X)
                 return _accumulate_dense(X, weights, True, n_jobs, None)
             check_range(X, squares, offset)
@@ -164,10 +164,18 @@ def _accumulate_dense(
     return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype))
 
 
-def _fits_single(squares: Array, offset: Array, count: int) -> bool:
+def _fits_single(X: Array, products: Array, offset: Array, count: int) -> bool:
     """Whether float32 products neither overflowed nor, in a column that varies, underflowed."""
-    tiny = (squares < SMALLEST_SINGLE * count) & ((squares > 0) | (offset != 0))
-    return bool(np.isfinite(squares.sum())) and not tiny.any()
+    squares = products.diagonal().real
+    if not np.isfinite(squares.sum()):
+        return False
+    tiny = np.flatnonzero(squares < SMALLEST_SINGLE * count)
+    if not tiny.size:
+        return True
+    # A constant column has no offset, and no product with any column.
+    if offset[tiny].any() or products[tiny].any() or products[:, tiny].any():
+        return False
+    return tiny.size < len(squares) or not widest_range(X)
 
 
 def _accumulate_sparse(X: Rows, weights: Array | None, n_jobs: int | None) -> Moments:

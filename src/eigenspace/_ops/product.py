@@ -196,8 +196,9 @@ def residual_norms(
     else:
         X = sparse.as_csr(X)
         scores = project(X, W, dtype, shift=shift, scale=scale, n_jobs=n_jobs)
-        totals, sizes = sparse.row_norms(X, shift, scale)
-        norms = totals - np.einsum("ik,ik->i", scores, scores)
+        with np.errstate(all="ignore"):
+            totals, sizes = sparse.row_norms(X, shift, scale)
+            norms = totals - np.einsum("ik,ik->i", scores, scores)
         cancelled = np.flatnonzero(norms < _LEAST_SHARE * sizes)
         for span in spans(0, len(cancelled), max(1, CONVERTED_CELLS // X.shape[1])):
             rows = Operand(X[cancelled[span]].toarray(), shift, scale)
