@@ -2,7 +2,10 @@ subdir('simd')
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
-foreach name : ['dispatch', 'operand', 'covariance', 'projection', 'sparse']
+modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse']
+modules += ['ranking', 'split', 'sketch', 'search']
+
+foreach name : modules
   py.extension_module(
     name,
     name + '.pyx',

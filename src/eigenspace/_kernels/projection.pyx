@@ -160,9 +160,9 @@ def project(operand, w, out, scale, offset):
             finite = project_few(&job, &rows)
         return finite
 
-    job.data = Operand(
-        turned(rows.block), rows.depth_shift, rows.lane_shift, rows.depth_scale, rows.lane_scale
-    )
+    job.data.block = turned(rows.block)
+    job.data.lane_shift, job.data.depth_shift = rows.depth_shift, rows.lane_shift
+    job.data.lane_scale, job.data.depth_scale = rows.depth_scale, rows.lane_scale
     chunks = (d + DEPTH - 1) // DEPTH
     job.depth = min(d, round_up((d + chunks - 1) // chunks, width))
     strips = MOST_STRIPS

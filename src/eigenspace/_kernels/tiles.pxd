@@ -84,6 +84,7 @@ cdef extern from "tiles.h" nogil:
         void (*box_distances)(const float *, const float *, ptrdiff_t, float *) nogil
         int32_t (*coarse_dot)(const int16_t *, const int8_t *, ptrdiff_t) nogil
         double (*quantise)(const float *, ptrdiff_t, float, int16_t *) nogil
+        double (*coarsen)(const float *, ptrdiff_t, float, int8_t *, float *) nogil
         void (*measure)(const float *, ptrdiff_t, float *, double *) nogil
         double (*distance)(const double *, const char *, int, ptrdiff_t, double) nogil
         double (*byte_distance)(const uint8_t *, const uint8_t *, ptrdiff_t) nogil

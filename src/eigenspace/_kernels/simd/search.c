@@ -155,6 +155,30 @@ static double quantise(const float *values, ptrdiff_t count, float step, int16_t
     return total_i32(squares);
 }
 
+static double coarsen(const float *values, ptrdiff_t count, float step, int8_t *code, float *error)
+{
+    const vf32 inverse = splat_f32(1 / step), rounder = splat_f32(0x1.8p23f);
+    vf32 errors = {0};
+    vi32 squares = {0};
+    for (ptrdiff_t p = 0; p < count; p += ES_STAGE) {
+        int32_t wholes[ES_STAGE];
+        vf32 part = {0};
+        ES_UNROLL for (int j = 0; j < ES_STAGE; j += F32_WIDTH) {
+            const vf32 exact = load_f32(values + p + j) * inverse, raised = exact + rounder;
+            const vf32 gap = exact - (raised - rounder);
+            part = fma_f32(gap, gap, part);
+            store_i32(wholes + j, (vi32)raised - (vi32)rounder);
+        }
+        errors += part;
+        for (int j = 0; j < ES_STAGE; j++)
+            code[p + j] = (int8_t)wholes[j];
+        ES_UNROLL for (int j = 0; j < ES_STAGE; j += PAIR_VALUES)
+            squares = add_pair_products(load_int8_pairs(code + p + j), load_int8_pairs(code + p + j), squares);
+    }
+    *error = total_f32(errors);
+    return total_i32(squares);
+}
+
 static void measure(const float *values, ptrdiff_t count, float *largest, double *squares)
 {
     vf32 most = {0};
@@ -234,5 +258,6 @@ static double byte_distance(const uint8_t *query, const uint8_t *point, ptrdiff_
     return (double)total;
 }
 
-const es_search_tiles ES_SEARCH_TILES = {sift,     refine,  box_distances, coarse_dot,
-                                         quantise, measure, distance,      byte_distance};
+const es_search_tiles ES_SEARCH_TILES = {
+    sift, refine, box_distances, coarse_dot, quantise, coarsen, measure, distance, byte_distance,
+};

@@ -57,6 +57,9 @@ typedef struct {
     /* code = values / step rounded to nearest, for a multiple of ES_STAGE values that then fit.
      * Returns the sum of the squared codes. */
     double (*quantise)(const float *values, ptrdiff_t count, float step, int16_t *code);
+    /* The same in int8, for at most 65,536 values.
+     * Also gives the sum of the squares of values / step - code, to 1%. */
+    double (*coarsen)(const float *values, ptrdiff_t count, float step, int8_t *code, float *error);
     /* The largest magnitude, and the sum of squares, of a multiple of ES_STAGE values. */
     void (*measure)(const float *values, ptrdiff_t count, float *largest, double *squares);
     /* The defining distance: sum of (query[j] - point[j] / divisor)^2 in float64, column j into

@@ -1,0 +1,253 @@
+"""Exact distances, and keeping the best. Whatever a filter lets through is decided here.
+
+Distances are squared Euclidean sums throughout; for cosine, between normalised rows.
+"""
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.operand cimport read_row
+from eigenspace._kernels.tiles cimport ES_CACHE_LINE, ES_FLOAT64, ES_UINT8, es_type_size, round_up
+
+cdef enum:
+    # Matches of a search by radius that are collected before Python takes them.
+    MATCHES = 16384
+    # Bytes of points that stay in the second-level cache while every query visits them.
+    SCANNED_BYTES = 131072
+
+# The sum that a zero row has with any other under cosine: a distance of 1.
+cdef double ZERO_ROW_SUM = 2
+
+
+cdef inline double *row_space(Pins pins, ptrdiff_t count) except NULL:
+    return <double *>pins.space(round_up(count * 8, ES_CACHE_LINE))
+
+
+def row_norms(rows, out):
+    """Write each row's Euclidean norm to `out`; return the smallest and the largest, NaN if any is.
+
+    The squares are summed in the order that defines distances.
+    """
+    cdef Pins pins = Pins()
+    cdef es_block block = pins.matrix(rows)
+    cdef double *norms = <double *>pins.vector(out, block.depth, 8, True)
+    cdef double *zeros = row_space(pins, block.lanes)
+    cdef double *line = row_space(pins, block.lanes)
+    cdef const es_search_tiles *tiles = current_tiles().search
+    cdef double norm, smallest = 1e308, largest = 0
+    cdef ptrdiff_t i
+    with nogil:
+        memset(zeros, 0, block.lanes * 8)
+        for i in range(block.depth):
+            if block.lane_stride == es_type_size(block.type):
+                norm = tiles.distance(
+                    zeros, block.data + i * block.depth_stride, block.type, block.lanes, 1
+                )
+            else:
+                read_row(&block, i, line)
+                norm = tiles.distance(zeros, <char *>line, ES_FLOAT64, block.lanes, 1)
+            norms[i] = norm = sqrt(norm)
+            smallest = min(smallest, norm)
+            if norm > largest or norm != norm:
+                largest = norm
+    return smallest, largest
+
+
+cdef class Points:
+    """Rows, with their norms if they are to be normalised. Stored rows are C-contiguous."""
+
+    def __cinit__(self, rows, norms=None, int64_t first=0):
+        cdef ptrdiff_t i
+        self.pins = Pins()
+        self.rows = self.pins.matrix(rows)
+        self.divisors = <double *>self.pins.vector(norms, self.rows.depth, 8)
+        self.first = first
+        for i in range(self.rows.depth if self.divisors else 0):
+            self.has_zeros |= self.divisors[i] == 0
+
+
+cdef void read_point(Points points, ptrdiff_t row, double *out) noexcept nogil:
+    """A row in float64, normalised if it is to be; `out` is whole cache lines."""
+    cdef ptrdiff_t j
+    cdef double divisor = points.divisors[row] if points.divisors else 0
+    read_row(&points.rows, row, out)
+    if divisor:
+        for j in range(points.rows.lanes):
+            out[j] /= divisor
+
+
+cdef inline bint is_worse(double a, int64_t i, double b, int64_t j) noexcept nogil:
+    return (a > b) | ((a == b) & (i > j))
+
+
+cdef inline void sink(
+    double *distances, int64_t *indices, ptrdiff_t size, ptrdiff_t at, double distance,
+    int64_t index,
+) noexcept nogil:
+    """Put an entry in the heap, in place of the one at `at`."""
+    cdef ptrdiff_t child = 2 * at + 1
+    while child < size:
+        if child + 1 < size:
+            child += is_worse(
+                distances[child + 1], indices[child + 1], distances[child], indices[child]
+            )
+        if not is_worse(distances[child], indices[child], distance, index):
+            break
+        distances[at], indices[at] = distances[child], indices[child]
+        at, child = child, 2 * child + 1
+    distances[at], indices[at] = distance, index
+
+
+cdef void sort_heap(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
+    cdef double distance
+    cdef int64_t index
+    while size > 1:
+        size -= 1
+        distance, index = distances[size], indices[size]
+        distances[size], indices[size] = distances[0], indices[0]
+        sink(distances, indices, size, 0, distance, index)
+
+
+cdef class Ranking:
+    """The results so far of some queries: the best of each, or all that are within a bound.
+
+    For the best, `distances` and `indices` are (queries, k) and are filled here. Otherwise they are
+    None, and `report` is called with bytes that hold (query, point, distance) records.
+    """
+
+    def __cinit__(self, Points queries, distances, indices, double bound=0, report=None):
+        cdef ptrdiff_t i, count
+        self.pins, self.queries, self.bound, self.report = Pins(), queries, bound, report
+        self.k = 0 if distances is None else distances.shape[1]
+        count = queries.rows.depth * self.k
+        self.distances = <double *>self.pins.vector(distances, count, 8, True)
+        self.indices = <int64_t *>self.pins.vector(indices, count, 8, True)
+        for i in range(count):
+            self.distances[i], self.indices[i] = 1.7976931348623157e308, 0x7fffffffffffffff
+
+    cdef double worst(self, ptrdiff_t query) noexcept nogil:
+        """No point further than this can be part of the query's result."""
+        return self.distances[query * self.k] if self.k else self.bound
+
+    def sort(self, ptrdiff_t start, ptrdiff_t stop):
+        """Put those queries' best in order, when every point has been seen."""
+        cdef ptrdiff_t i
+        with nogil:
+            for i in range(start, stop):
+                sort_heap(self.distances + i * self.k, self.indices + i * self.k, self.k)
+
+    def scan(self, Points points, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t first, ptrdiff_t last):
+        """Judge points `first:last` for queries `start:stop`, with no filter."""
+        cdef Judge judge = Judge(self, points)
+        cdef ptrdiff_t run = SCANNED_BYTES // max(1, points.rows.depth_stride) + 16, query, point
+        with nogil:
+            while first < last:
+                for query in range(start, stop):
+                    judge.take(query)
+                    for point in range(first, min(first + run, last)):
+                        judge.judge(point)
+                first += run
+        judge.hand_over()
+
+
+cdef class Judge:
+    def __cinit__(self, Ranking ranking, Points points):
+        if ranking.queries.rows.lanes != points.rows.lanes:
+            raise ValueError("Queries and points have different numbers of columns.")
+        self.pins, self.ranking, self.points = Pins(), ranking, points
+        self.tiles, self.query = current_tiles().search, -1
+        self.row = row_space(self.pins, points.rows.lanes)
+        if not ranking.k:
+            self.matches = <Match *>self.pins.space(MATCHES * sizeof(Match))
+
+    cdef void take(self, ptrdiff_t query) noexcept nogil:
+        """Turn to that query."""
+        cdef const es_block *rows = &self.ranking.queries.rows
+        if query == self.query:
+            return
+        self.query = query
+        if (
+            rows.type == ES_UINT8 == self.points.rows.type and rows.lane_stride == 1
+            and not self.points.divisors
+        ):
+            self.byte_row = <uint8_t *>rows.data + query * rows.depth_stride
+        else:
+            read_point(self.ranking.queries, query, self.row)
+            self.is_zero = self.points.divisors and self.ranking.queries.divisors[query] == 0
+
+    cdef int judge(self, ptrdiff_t point) except -1 nogil:
+        """Measure the distance to that point, and keep it if it belongs in the result."""
+        cdef const es_block *rows = &self.points.rows
+        cdef const char *values = rows.data + point * rows.depth_stride
+        cdef double divisor = self.points.divisors[point] if self.points.divisors else 1
+        cdef double distance = ZERO_ROW_SUM
+        if self.byte_row:
+            distance = self.tiles.byte_distance(self.byte_row, <uint8_t *>values, rows.lanes)
+        elif divisor and not self.is_zero:
+            distance = self.tiles.distance(self.row, values, rows.type, rows.lanes, divisor)
+
+        cdef int64_t index = self.points.first + point
+        cdef ptrdiff_t k = self.ranking.k
+        cdef double *distances
+        cdef int64_t *indices
+        if k:
+            distances = self.ranking.distances + self.query * k
+            indices = self.ranking.indices + self.query * k
+            if is_worse(distances[0], indices[0], distance, index):
+                sink(distances, indices, k, 0, distance, index)
+        elif distance <= self.ranking.bound:
+            self.matches[self.match_count] = Match(self.query, index, distance)
+            self.match_count += 1
+            if self.match_count == MATCHES:
+                with gil:
+                    self.hand_over()
+        return 0
+
+    cdef int hand_over(self) except -1:
+        """Report the matches collected so far."""
+        cdef ptrdiff_t size = self.match_count * sizeof(Match)
+        self.match_count = 0
+        if size:
+            self.ranking.report(PyBytes_FromStringAndSize(<char *>self.matches, size))
+        return 0
+
+
+def count_matches(bytes records, counts):
+    """Add to each query's count."""
+    cdef Pins pins = Pins()
+    cdef const Match *matches = <const Match *><const char *>records
+    cdef int64_t *totals = <int64_t *>pins.vector(counts, 0, 8, True)
+    cdef size_t i
+    for i in range(len(records) // sizeof(Match)):
+        totals[matches[i].query] += 1
+
+
+def place_matches(bytes records, cursors, distances, indices):
+    """Write each match at its query's cursor, and advance that."""
+    cdef Pins pins = Pins()
+    cdef const Match *matches = <const Match *><const char *>records
+    cdef int64_t *at = <int64_t *>pins.vector(cursors, 0, 8, True)
+    cdef double *values = <double *>pins.vector(distances, 0, 8, True)
+    cdef int64_t *points = <int64_t *>pins.vector(indices, 0, 8, True)
+    cdef size_t i
+    for i in range(len(records) // sizeof(Match)):
+        values[at[matches[i].query]] = matches[i].distance
+        points[at[matches[i].query]] = matches[i].point
+        at[matches[i].query] += 1
+
+
+def sort_rows(starts, ptrdiff_t first, ptrdiff_t last, distances, indices):
+    """Sort rows `first:last` of a CSR result by distance, then index."""
+    cdef Pins pins = Pins()
+    cdef const int64_t *at = <int64_t *>pins.vector(starts, last + 1, 8)
+    cdef double *values = <double *>pins.vector(distances, at[last], 8, True)
+    cdef int64_t *points = <int64_t *>pins.vector(indices, at[last], 8, True)
+    cdef ptrdiff_t row, i, size, start
+    with nogil:
+        for row in range(first, last):
+            start, size = at[row], at[row + 1] - at[row]
+            for i in range(size // 2 - 1, -1, -1):
+                sink(values + start, points + start, size, i, values[start + i], points[start + i])
+            sort_heap(values + start, points + start, size)

@@ -1,0 +1,9 @@
+from eigenspace._base.types import Array
+from eigenspace._kernels.ranking import Ranking
+from eigenspace._kernels.sketch import Probes
+
+GROUP_SIZE: int
+
+class Walk:
+    def __init__(self, ranking: Ranking, probes: Probes, queries: int, alone: bool) -> None: ...
+    def search(self, numbers: Array) -> None: ...

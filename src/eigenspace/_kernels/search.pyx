@@ -1,0 +1,399 @@
+"""The filtered search: boxes, then heads, then stages, then whole rows, then exact distances.
+
+Each step drops a pair only if a lower bound on its distance, with the margins of
+neighbors/_index/_margins.py, is beyond the query's *reach*: an upper bound on the distance of its
+k-th neighbour. The last filter bounds distances from above as well, so the reach tightens with no
+exact distance taken, and only the pairs still within it at the end need one.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.ranking cimport Judge, Ranking
+from eigenspace._kernels.sketch cimport Margins, Probes, Query, Sketches, Wide
+from eigenspace._kernels.split cimport select, sort_key
+from eigenspace._kernels.tiles cimport (
+    ES_CACHE_LINE,
+    ES_FAN,
+    ES_LEAF,
+    ES_STAGE,
+    es_candidate,
+    es_leaf,
+    es_probe,
+    es_search_tiles,
+    prefetch,
+)
+
+cdef enum:
+    # Queries that walk together, and share each leaf while it is in the first-level cache.
+    GROUP = 64
+    # Candidates gathered before the stages run, so that their loads overlap.
+    BATCH = 192
+    # Rows between a prefetch and its use, and the most bytes of one that are worth asking for.
+    AHEAD = 4
+    PREFETCHED = 1024
+    # Bytes of heaps and waiting lists that a group may take; a large k makes groups smaller.
+    GROUP_BYTES = 1048576
+
+GROUP_SIZE = GROUP
+
+# Rounds a positive float32 up, or down when it divides.
+cdef double ROOM = 1 + 2.0 ** -20
+
+
+# A point that has passed every filter so far. It is dropped if `key` exceeds the query's `cut`.
+cdef struct Waiting:
+    uint32_t slot
+    float key
+
+
+cdef struct Member:
+    ptrdiff_t number
+    const Query *query
+    const float *place
+    double reach
+    float box_limit, cut
+    bint bounded   # whether upper bounds hold: a zero row's cosine distance is not its geometry's
+    bint changed   # whether `uppers` has since the limits were set
+    float *uppers  # a heap of the k smallest upper bounds, the largest first
+    Waiting *waiting
+    ptrdiff_t waiting_count
+
+
+cdef inline void replace_largest(float *heap, ptrdiff_t size, float value) noexcept nogil:
+    cdef ptrdiff_t at = 0, child = 1
+    while child < size:
+        child += heap[child + 1] > heap[child]  # the entry past the end is -inf
+        if heap[child] <= value:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = value
+
+
+cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t at = 0
+    while at < min(size, <ptrdiff_t>PREFETCHED):
+        prefetch(<const char *>row + at)
+        at += ES_CACHE_LINE
+
+
+@cython.final
+cdef class Walk:
+    """One thread's search of some sketches for the queries of `probes`."""
+
+    cdef Pins pins
+    cdef Sketches sketches
+    cdef Probes source
+    cdef Ranking ranking
+    cdef Judge judge
+    cdef const es_search_tiles *tiles
+    cdef ptrdiff_t k, group, room, candidate_count
+    cdef ptrdiff_t own_level  # each query walks its own subtree of this level alone, first
+    cdef Member members[GROUP]
+    cdef es_probe probes[GROUP]
+    cdef es_candidate *candidates
+    cdef es_candidate *spare
+    cdef uint64_t *keys
+
+    def __cinit__(self, Ranking ranking, Probes probes, ptrdiff_t queries, bint alone):
+        cdef Sketches sketches = probes.sketches
+        cdef ptrdiff_t k = ranking.k, i, size
+        self.pins, self.sketches, self.source, self.ranking = Pins(), sketches, probes, ranking
+        self.judge, self.tiles = Judge(ranking, sketches.points), current_tiles().search
+        self.k, self.room = k, 3 * k + ES_LEAF
+        size = self.room * sizeof(Waiting) + 4 * (k + 2)
+        self.group = 1 if alone else max(1, min(queries, <ptrdiff_t>GROUP, GROUP_BYTES // size))
+        cdef char *lists = self.pins.space(self.group * size)
+        for i in range(self.group):
+            self.members[i].waiting = <Waiting *>(lists + i * size)
+            self.members[i].uppers = <float *>(self.members[i].waiting + self.room)
+        size = BATCH + self.group * ES_LEAF
+        self.candidates = <es_candidate *>self.pins.space(size * sizeof(es_candidate))
+        self.spare = <es_candidate *>self.pins.space((BATCH + ES_LEAF) * (sizeof(es_candidate) + 8))
+        self.keys = <uint64_t *>(self.spare + BATCH + ES_LEAF)
+        size = ES_LEAF * ES_FAN
+        while self.own_level < sketches.levels - 1 and (self.group == 1 or size < 8 * k):
+            self.own_level += 1
+            size *= ES_FAN
+
+    def search(self, numbers):
+        """Search for those queries, given as int64; ones with nearby homes should be adjacent."""
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t count = len(numbers), at = 0
+        cdef const ptrdiff_t *chosen = <ptrdiff_t *>pins.vector(numbers, count, sizeof(ptrdiff_t))
+        with nogil:
+            while at < count:
+                self.search_group(chosen + at, min(self.group, count - at))
+                at += self.group
+        self.judge.hand_over()
+
+    cdef int search_group(self, const ptrdiff_t *numbers, ptrdiff_t count) except -1 nogil:
+        cdef uint32_t everyone[GROUP]
+        cdef ptrdiff_t i, levels = self.sketches.levels
+        for i in range(count):
+            everyone[i] = i
+            self.admit(i, numbers[i])
+        if not levels:
+            for i in range(self.sketches.slots // ES_LEAF):
+                self.visit(i, everyone, count)
+        else:
+            for i in range(count):
+                self.walk_alone(i, self.own_level, self.own_node(i))
+                self.flush()
+            if self.own_level < levels - 1:
+                self.walk_together(everyone, count, levels - 1, 0)
+        self.flush()
+        for i in range(count):
+            self.settle(i, 0)
+        return 0
+
+    cdef void admit(self, ptrdiff_t i, ptrdiff_t number) noexcept nogil:
+        cdef Member *member = self.members + i
+        cdef ptrdiff_t j
+        member.number, member.query = number, self.source.queries + number
+        member.place = self.source.places + number * self.sketches.box_axes
+        member.waiting_count = 0
+        member.bounded = self.k and not (
+            member.query.blind or self.sketches.points.has_zeros or self.ranking.queries.has_zeros
+        )
+        for j in range(self.k + 1):
+            member.uppers[j] = INFINITY
+        member.uppers[max(self.k, 1)] = -INFINITY
+        self.probes[i].code = self.source.codes + number * self.sketches.coded
+        self.probes[i].tails = self.source.tails + number * (self.sketches.stages + 1)
+        self.probes[i].step = member.query.step
+        self.set_limits(i)
+
+    cdef inline ptrdiff_t own_node(self, ptrdiff_t i) noexcept nogil:
+        return <ptrdiff_t>self.source.homes[self.members[i].number] >> 4 * (self.own_level + 1)
+
+    cdef void set_limits(self, ptrdiff_t i) noexcept nogil:
+        """Derive the reach from the exact results and the upper bounds, and each limit from it."""
+        cdef Member *member = self.members + i
+        cdef const Query *query = member.query
+        cdef const Margins *m = &self.sketches.margins
+        cdef double slip = 2 * m.sketch * query.length + m.floor, upper = member.uppers[0], far
+        if not self.sketches.coarse:
+            upper = (sqrt(upper) + slip) / (1 - m.stretch - m.sketch)
+        member.reach = (1 + m.stretch) * min(
+            upper, sqrt(self.ranking.worst(member.number)) * self.sketches.unit
+        )
+        if query.blind or member.reach > 1e18:
+            member.reach = INFINITY
+        far = (1 + m.stretch + m.box) * member.reach + 2 * m.box * query.length + m.floor
+        member.box_limit = <float>(far * far * ROOM * ROOM)
+        far = (1 + m.stretch + m.sketch) * member.reach + slip
+        self.probes[i].limit = INFINITY if far == INFINITY else <float>(
+            far * far + m.products * (8 * query.norm + 2 * far * far) - query.norm
+        )
+        member.cut = <float>(member.reach * ROOM) if self.sketches.coarse else self.probes[i].limit
+        member.changed = False
+
+    cdef int walk_alone(self, uint32_t i, ptrdiff_t level, ptrdiff_t node) except -1 nogil:
+        """Visit the node's children, nearest first, until one is out of reach."""
+        cdef float distances[ES_FAN]
+        cdef int keys[ES_FAN]
+        cdef ptrdiff_t child
+        self.measure_boxes(i, level, node, distances)
+        self.rank_children(level, node, distances, keys)
+        while True:
+            child = next_child(keys)
+            if child < 0 or distances[child] > self.members[i].box_limit * ROOM * ROOM * ROOM:
+                return 0
+            if level:
+                self.walk_alone(i, level - 1, node * ES_FAN + child)
+            else:
+                self.visit(node * ES_FAN + child, &i, 1)
+
+    cdef int walk_together(
+        self, const uint32_t *active, ptrdiff_t count, ptrdiff_t level, ptrdiff_t node
+    ) except -1 nogil:
+        """Visit the node's children, nearest on average first, with the queries that reach each."""
+        cdef float distances[GROUP][ES_FAN]
+        cdef float totals[ES_FAN]
+        cdef int keys[ES_FAN]
+        cdef uint32_t reaching[GROUP]
+        cdef ptrdiff_t i, child, found
+        for child in range(ES_FAN):
+            totals[child] = 0
+        for i in range(count):
+            self.measure_boxes(active[i], level, node, distances[i])
+            for child in range(ES_FAN):
+                totals[child] += distances[i][child]
+            if level == self.own_level + 1 and self.own_node(active[i]) // ES_FAN == node:
+                distances[i][self.own_node(active[i]) % ES_FAN] = NAN  # seen already
+        self.rank_children(level, node, totals, keys)
+        while True:
+            child = next_child(keys)
+            if child < 0:
+                return 0
+            found = 0
+            for i in range(count):
+                reaching[found] = active[i]
+                found += distances[i][child] <= self.members[active[i]].box_limit
+            if found and level:
+                self.walk_together(reaching, found, level - 1, node * ES_FAN + child)
+            elif found:
+                self.visit(node * ES_FAN + child, reaching, found)
+
+    cdef inline void measure_boxes(
+        self, uint32_t i, ptrdiff_t level, ptrdiff_t node, float *distances
+    ) noexcept nogil:
+        cdef ptrdiff_t axes = self.sketches.box_axes
+        self.tiles.box_distances(
+            self.sketches.boxes[level] + node * axes * 2 * ES_FAN, self.members[i].place, axes,
+            distances,
+        )
+
+    cdef inline void rank_children(
+        self, ptrdiff_t level, ptrdiff_t node, const float *distances, int *keys
+    ) noexcept nogil:
+        """Keys that order as the distances do, to 2⁻¹⁹, with the child's number in the low bits."""
+        cdef int child, count = min(<ptrdiff_t>ES_FAN, self.sketches.children[level] - node * ES_FAN)
+        memcpy(keys, distances, 4 * ES_FAN)
+        for child in range(<int>ES_FAN):
+            keys[child] = (keys[child] & -ES_FAN) | child if child < count else VISITED
+
+    cdef inline int visit(
+        self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
+    ) except -1 nogil:
+        cdef ptrdiff_t slot = number * ES_LEAF
+        cdef es_leaf leaf
+        leaf.head, leaf.pairs = self.sketches.heads + slot * self.sketches.head, self.sketches.head // 2
+        leaf.steps, leaf.norms = self.sketches.steps + slot, self.sketches.norms + slot
+        leaf.tails = self.sketches.tails + slot if self.sketches.stages else NULL
+        leaf.slot, leaf.points = slot, min(<ptrdiff_t>ES_LEAF, self.sketches.count - slot)
+        self.candidate_count += self.tiles.sift(
+            &leaf, self.probes, active, count, self.candidates + self.candidate_count
+        )
+        if self.candidate_count >= (BATCH if self.sketches.stages or self.sketches.coarse else 1):
+            self.flush()
+        return 0
+
+    cdef int flush(self) except -1 nogil:
+        """Take the candidates through the remaining filters."""
+        cdef es_candidate *candidates = self.candidates
+        cdef ptrdiff_t count = self.candidate_count, first = self.k + self.k // 2, i
+        self.candidate_count = 0
+        if (
+            2 * first <= count <= BATCH + ES_LEAF and first
+            and self.members[candidates[0].query].reach == INFINITY
+        ):
+            # A query's first candidates have passed no filter. The likeliest set a reach for the rest.
+            for i in range(count):
+                self.keys[i] = sort_key(candidates[i].partial, i)
+            select(self.keys, count, first)
+            for i in range(count):
+                self.spare[i] = candidates[<uint32_t>self.keys[i]]
+            self.filter(self.spare, first)
+            return self.filter(self.spare + first, count - first)
+        return self.filter(candidates, count)
+
+    cdef int filter(self, es_candidate *candidates, ptrdiff_t count) except -1 nogil:
+        cdef ptrdiff_t stage, i, slots = self.sketches.slots, padded = self.sketches.padded
+        for stage in range(self.sketches.stages):
+            count = self.tiles.refine(
+                candidates, count, self.probes, self.sketches.codes + stage * slots * ES_STAGE,
+                self.sketches.tails + (stage + 1) * slots, stage,
+                self.sketches.head + stage * ES_STAGE,
+            )
+        if self.sketches.coarse:
+            for i in range(-AHEAD, count):
+                if i + AHEAD < count:
+                    prefetch(self.sketches.wides + candidates[i + AHEAD].slot)
+                    prefetch_row(self.sketches.coarse + candidates[i + AHEAD].slot * padded, padded)
+                if i >= 0:
+                    self.bound_by_row(candidates + i)
+        else:
+            for i in range(count):
+                self.bound_by_sketch(candidates + i)
+        for i in range(count):
+            if self.members[candidates[i].query].changed:
+                self.set_limits(candidates[i].query)
+        return 0
+
+    cdef inline int bound_by_sketch(self, const es_candidate *candidate) except -1 nogil:
+        """The sketches hold whole rows. The upper bound is on their own squared distance."""
+        cdef const Member *member = self.members + candidate.query
+        cdef double norm = member.query.norm
+        if candidate.partial > member.cut:
+            return 0
+        return self.hold(
+            candidate, candidate.partial, candidate.partial + norm
+            + 2 * self.sketches.margins.products * (norm + self.sketches.norms[candidate.slot]),
+        )
+
+    cdef inline int bound_by_row(self, const es_candidate *candidate) except -1 nogil:
+        """The triangle inequality on the distance between the rows' wide codes."""
+        cdef const Member *member = self.members + candidate.query
+        cdef const Wide *query = &member.query.wide
+        cdef const Wide *point = self.sketches.wides + candidate.slot
+        cdef ptrdiff_t padded = self.sketches.padded
+        cdef double dot = self.tiles.coarse_dot(
+            self.source.wide_codes + member.number * padded,
+            self.sketches.coarse + candidate.slot * padded, padded,
+        )
+        cdef double squared = query.norm + point.norm - 2 * dot * query.step * point.step
+        cdef double error = <double>query.error + point.error
+        if squared > (member.reach + error) * (member.reach + error):
+            return 0
+        squared = sqrt(max(squared, 0.0))
+        return self.hold(candidate, <float>(squared - error), squared + error)
+
+    cdef inline int hold(self, const es_candidate *candidate, float key, double upper) except -1 nogil:
+        cdef Member *member = self.members + candidate.query
+        if member.bounded and upper < member.uppers[0]:
+            replace_largest(member.uppers, self.k, <float>(max(upper, 1e-37) * ROOM))
+            member.changed = True
+        member.waiting[member.waiting_count] = Waiting(candidate.slot, key)
+        member.waiting_count += 1
+        if member.waiting_count == self.room:
+            self.settle(candidate.query, self.room * 2 // 3 if member.bounded else 0)
+        return 0
+
+    cdef int settle(self, ptrdiff_t i, ptrdiff_t most) except -1 nogil:
+        """Drop the waiting points that are now out of reach; judge them if over `most` remain."""
+        cdef Member *member = self.members + i
+        cdef Waiting *waiting = member.waiting
+        cdef ptrdiff_t count = 0, j, size = self.sketches.points.rows.depth_stride
+        if member.changed:
+            self.set_limits(i)
+        for j in range(member.waiting_count):
+            waiting[count] = waiting[j]
+            count += waiting[j].key <= member.cut
+        member.waiting_count = count
+        if count <= most:
+            return 0
+        for j in range(count if self.sketches.order else 0):
+            waiting[j].slot = self.sketches.order[waiting[j].slot]
+        self.judge.take(member.number)
+        for j in range(-AHEAD, count):
+            if j + AHEAD < count:
+                prefetch_row(self.sketches.points.rows.data + waiting[j + AHEAD].slot * size, size)
+            if j >= 0:
+                self.judge.judge(waiting[j].slot)
+        member.waiting_count = 0
+        if most or not member.bounded:
+            self.set_limits(i)
+        return 0
+
+
+cdef enum:
+    VISITED = 0x7fffffff
+
+
+cdef inline ptrdiff_t next_child(int *keys) noexcept nogil:
+    """The nearest child not visited yet, or -1."""
+    cdef int child, best = VISITED
+    for child in range(<int>ES_FAN):
+        best = min(best, keys[child])
+    if best == VISITED:
+        return -1
+    keys[best & (ES_FAN - 1)] = VISITED
+    return best & (ES_FAN - 1)

@@ -1,0 +1,3 @@
+from eigenspace._base.types import Array
+
+def split(coordinates: Array, order: Array, to_leaves: bool) -> int: ...

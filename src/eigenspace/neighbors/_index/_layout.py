@@ -1,0 +1,85 @@
+"""The shape of a filter, and the arrays that hold it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.types import Array
+from ..._kernels.sketch import LEAF, STAGE, WIDE_BYTES
+
+# Axes that the tree splits and boxes. Later ones are too narrow ever to be split.
+_BOX_AXES = 16
+_CACHE_LINE = 64
+
+
+def padded(count: int, unit: int = STAGE) -> int:
+    return -(-count // unit) * unit
+
+
+class Layout(NamedTuple):
+    """How much of a row of `d` columns each filter sees."""
+
+    d: int
+    head: int  # even
+    stages: int
+    pruned: bool  # rotated and in a tree; otherwise the head is the row as it is
+
+    @classmethod
+    def flat(cls, d: int) -> "Layout":
+        return cls(d, padded(d, 2), 0, False)
+
+    @property
+    def axes(self) -> int:
+        """The coordinates in a sketch."""
+        return min(self.d, self.head + self.stages * STAGE)
+
+    @property
+    def coded(self) -> int:
+        """The same, padded as the kernels need."""
+        return padded(self.head + self.stages * STAGE)
+
+    @property
+    def coarse(self) -> bool:
+        """Whether a copy of each row in int8 follows, as the sketch does not hold all of it."""
+        return self.axes < self.d
+
+    @property
+    def box_axes(self) -> int:
+        return min(self.axes, _BOX_AXES) if self.pruned else 0
+
+    @property
+    def point_bytes(self) -> int:
+        wide = padded(self.d) + WIDE_BYTES if self.coarse else 0
+        return 2 * self.head + self.stages * (2 * STAGE + 8) + wide + 12
+
+
+def _aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+class Arrays:
+    """Room for the sketches of `n` points; _kernels/sketch.pxd gives each array's order."""
+
+    def __init__(self, layout: Layout, n: int) -> None:
+        slots, stages = padded(n, LEAF), layout.stages
+        self.heads = _aligned(slots * layout.head, np.int16)
+        self.steps, self.norms = _aligned(slots, np.float32), _aligned(slots, np.float32)
+        self.codes = _aligned(stages * slots * STAGE, np.int16) if stages else None
+        self.tails = _aligned((stages + 1) * slots, np.float32) if stages else None
+        self.coarse = _aligned(slots * padded(layout.d), np.int8) if layout.coarse else None
+        self.wides = _aligned(slots * WIDE_BYTES, np.uint8) if layout.coarse else None
+
+
+def box_levels(lows: Array, highs: Array, fan: int) -> list[Array]:
+    """From the leaves' boxes, those of each node's children, level by level up to the root."""
+    nodes, axes = math.ceil(len(lows) / fan), lows.shape[1]
+    missing = (0, nodes * fan - len(lows)), (0, 0)
+    low, high = (np.pad(side, missing, "edge").reshape(nodes, fan, axes) for side in (lows, highs))
+    level = _aligned(2 * low.size, np.float32).reshape(nodes, axes, 2, fan)
+    level[:, :, 0], level[:, :, 1] = low.transpose(0, 2, 1), high.transpose(0, 2, 1)
+    return [level] + (box_levels(low.min(axis=1), high.max(axis=1), fan) if nodes > 1 else [])
