@@ -26,7 +26,9 @@ cdef class Pins:
     cdef char *vector(self, array, ptrdiff_t count, ptrdiff_t size, bint writable=*) except? NULL
     cdef Operand operand(self, operand, ptrdiff_t size) except *
     cdef char *space(self, ptrdiff_t size) except NULL
-    cdef es_panels panels(self, const es_real_tiles *real, ptrdiff_t lanes, ptrdiff_t depth) except *
+    cdef es_panels panels(
+        self, const es_real_tiles *real, ptrdiff_t lanes, ptrdiff_t depth
+    ) except *
 
 
 cdef es_block turned(es_block block) noexcept nogil

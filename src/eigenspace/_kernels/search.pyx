@@ -255,7 +255,7 @@ cdef class Walk:
         self, ptrdiff_t level, ptrdiff_t node, const float *distances, int *keys
     ) noexcept nogil:
         """Keys that order as the distances do, to 2⁻¹⁹, with the child's number in the low bits."""
-        cdef int child, count = min(<ptrdiff_t>ES_FAN, self.sketches.children[level] - node * ES_FAN)
+        cdef int child, count = min(self.sketches.children[level] - node * ES_FAN, <int>ES_FAN)
         memcpy(keys, distances, 4 * ES_FAN)
         for child in range(<int>ES_FAN):
             keys[child] = (keys[child] & -ES_FAN) | child if child < count else VISITED
@@ -265,7 +265,8 @@ cdef class Walk:
     ) except -1 nogil:
         cdef ptrdiff_t slot = number * ES_LEAF
         cdef es_leaf leaf
-        leaf.head, leaf.pairs = self.sketches.heads + slot * self.sketches.head, self.sketches.head // 2
+        leaf.head = self.sketches.heads + slot * self.sketches.head
+        leaf.pairs = self.sketches.head // 2
         leaf.steps, leaf.norms = self.sketches.steps + slot, self.sketches.norms + slot
         leaf.tails = self.sketches.tails + slot if self.sketches.stages else NULL
         leaf.slot, leaf.points = slot, min(<ptrdiff_t>ES_LEAF, self.sketches.count - slot)
@@ -285,7 +286,7 @@ cdef class Walk:
             2 * first <= count <= BATCH + ES_LEAF and first
             and self.members[candidates[0].query].reach == INFINITY
         ):
-            # A query's first candidates have passed no filter. The likeliest set a reach for the rest.
+            # These have passed no filter yet, so let the likeliest set a reach for the rest.
             for i in range(count):
                 self.keys[i] = sort_key(candidates[i].partial, i)
             select(self.keys, count, first)
@@ -346,7 +347,9 @@ cdef class Walk:
         squared = sqrt(max(squared, 0.0))
         return self.hold(candidate, <float>(squared - error), squared + error)
 
-    cdef inline int hold(self, const es_candidate *candidate, float key, double upper) except -1 nogil:
+    cdef inline int hold(
+        self, const es_candidate *candidate, float key, double upper
+    ) except -1 nogil:
         cdef Member *member = self.members + candidate.query
         if member.bounded and upper < member.uppers[0]:
             replace_largest(member.uppers, self.k, <float>(max(upper, 1e-37) * ROOM))

@@ -35,7 +35,7 @@ cdef class Sketches:
     cdef const double *origin
     cdef double unit
     cdef ptrdiff_t count, slots, head, stages, box_axes, levels
-    cdef ptrdiff_t kept, coded, padded  # values in a sketch; in its code; in a wide code
+    cdef ptrdiff_t coded, padded        # values in a sketch's code, and in a wide code
     cdef const uint32_t *order          # the row in each slot; NULL when they are the same
     cdef int16_t *heads
     cdef int16_t *codes                 # [stage][slot][ES_STAGE]

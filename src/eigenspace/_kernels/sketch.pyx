@@ -83,8 +83,8 @@ cdef class Sketches:
         self.pins, self.points, self.unit = pins, points, unit
         self.count, self.slots, self.stages = points.rows.depth, slots, stages
         self.head, self.box_axes = layout.head, layout.box_axes
-        self.kept = self.head + stages * ES_STAGE
-        self.coded, self.padded = round_up(self.kept, ES_STAGE), round_up(points.rows.lanes, ES_STAGE)
+        self.coded = round_up(self.head + stages * ES_STAGE, ES_STAGE)
+        self.padded = round_up(points.rows.lanes, ES_STAGE)
         self.margins = margins._asdict()
         self.origin = <double *>pins.vector(origin, points.rows.lanes, 8)
         self.order = <uint32_t *>pins.vector(order, self.count, 4)

@@ -25,9 +25,9 @@ def as_csr(X: Rows) -> Rows:
     if indices.max(initial=0) >= minor or (np.diff(X.indptr) < 0).any():
         raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
     X = X.tocsr()
-    values = np.require(X.data, FLOAT32 if X.dtype == FLOAT32 else FLOAT64, "CA")
-    indices = np.require(X.indices, np.result_type(X.indices, X.indptr), "CA")
-    starts = np.require(X.indptr, indices.dtype, "CA")
+    values = np.require(X.data, FLOAT32 if X.dtype == FLOAT32 else FLOAT64, ["C", "A"])
+    indices = np.require(X.indices, np.result_type(X.indices, X.indptr), ["C", "A"])
+    starts = np.require(X.indptr, indices.dtype, ["C", "A"])
     if values is not X.data or indices is not X.indices or starts is not X.indptr:
         X = type(X)(X.shape, dtype=values.dtype)
         X.data, X.indices, X.indptr = values, indices, starts

@@ -1,6 +1,5 @@
 """Hermitian eigenproblems on SciPy's LAPACK. Only lower triangles are read."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,15 +39,16 @@ class Eigensystem:
         self.size = int(np.count_nonzero(self._live))
         self._matrix = matrix if self.size == len(matrix) else matrix[self._live][:, self._live]
         self._all: tuple[Array, Array] | None = None
+        # Not a cached_property, whose lock in Python 3.11 would make all threads take turns.
+        self._reduction: tuple[Array, Array, Array, Array] | None = None
 
-    @cached_property
+    @property
     def _reduced(self) -> tuple[Array, Array, Array, Array]:
         """Reflectors, diagonal, off-diagonal and the reflectors' factors."""
-        reduce = routine(self._matrix, "sytrd", "hetrd")
-        reflectors, diagonal, off, factors, _ = reduce(
-            self._matrix, lower=1, lwork=_BLOCK * self.size
-        )
-        return reflectors, diagonal, off, factors
+        if self._reduction is None:
+            reduce = routine(self._matrix, "sytrd", "hetrd")
+            self._reduction = reduce(self._matrix, lower=1, lwork=_BLOCK * self.size)[:4]
+        return self._reduction
 
     def values(self) -> Array:
         """All the eigenvalues, descending."""

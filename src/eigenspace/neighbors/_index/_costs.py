@@ -30,7 +30,7 @@ def head(columns: int) -> float:
 
 
 def flat(n: int, d: int, count: int) -> float:
-    """Every pair through the first tile; for a few queries, the time is that of reading the codes."""
+    """Every pair through the first tile; a few queries wait on reading the codes."""
     return n * max(count * head(d), d * CYCLE / 5)
 
 

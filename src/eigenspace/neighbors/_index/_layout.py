@@ -59,7 +59,7 @@ def _aligned(count: int, dtype: Any) -> Array:
     size = count * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype)
+    return np.asarray(raw[start : start + size].view(dtype))
 
 
 class Arrays:

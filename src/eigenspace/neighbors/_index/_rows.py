@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -50,6 +49,7 @@ class Stored:
         rows.flags.writeable = False
         self.rows, self.norms, self.longest, self.first = rows, norms, longest, first
         self.points = ranking.Points(rows, norms, first)
+        self._frame: tuple[Array, float] | None = None
 
     @classmethod
     def copy(cls, X: Array, cosine: bool, first: int, n_jobs: int | None) -> "Stored":
@@ -79,9 +79,13 @@ class Stored:
         rows = np.concatenate([self.rows, later.rows])
         return Stored(rows, norms, max(self.longest, later.longest), self.first)
 
-    @cached_property
+    @property
     def frame(self) -> tuple[Array, float]:
-        """An origin among the points, which outliers do not move, and a power of two to scale by."""
+        """An origin that outliers do not move, and a power of two to scale by."""
+        self._frame = self._frame or self._find_frame()
+        return self._frame
+
+    def _find_frame(self) -> tuple[Array, float]:
         chosen = slice(None, None, max(1, len(self.rows) // covariance.SAMPLE_SIZE))
         sample = self.rows[chosen].astype(FLOAT64)
         if self.norms is not None:
