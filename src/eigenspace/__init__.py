@@ -3,11 +3,15 @@
 from ._load import load
 from .basis import Basis
 from .faces import load_images
+from .neighbors import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Basis",
+    "KNeighborsClassifier",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
     "load",
     "load_images",
 ]
