@@ -51,6 +51,7 @@ class Spectrum:
     weight: float
     solver: str
     outline: Array
+    observed: float = 1.0  # the share of the cells that were not gaps
 
 
 class Eigenpairs(NamedTuple):
