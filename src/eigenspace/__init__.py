@@ -2,13 +2,17 @@
 
 from ._load import load
 from .basis import Basis
+from .decomposition import PCA, Covariance, IncrementalPCA
 from .faces import load_images
 from .neighbors import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "PCA",
     "Basis",
+    "Covariance",
+    "IncrementalPCA",
     "KNeighborsClassifier",
     "KNeighborsTransformer",
     "NearestNeighbors",

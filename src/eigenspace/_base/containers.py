@@ -22,8 +22,17 @@ def as_frame(container: str, values: Rows, columns: Array, source: Any) -> Any:
             raise ValueError("A polars frame cannot hold complex numbers. Use pandas output.")
         import polars
 
-        return polars.DataFrame(values, schema=columns.tolist(), orient="row")
+        return polars.DataFrame(values, schema=list(columns), orient="row")
     import pandas
 
     index = source.index if is_instance(source, "pandas", "DataFrame", "Series") else None
     return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def like_input(values: Rows, source: Any) -> Any:
+    """`values` with the index and columns of `source`, if that is a frame of the same shape."""
+    for container in CONTAINERS[1:]:
+        if is_instance(source, container, "DataFrame") and source.shape == values.shape:
+            dense = values.toarray() if is_sparse(values) else values
+            return as_frame(container, dense, source.columns, source)
+    return values

@@ -3,7 +3,6 @@
 Its own checks match some error messages word for word, which fixes their wording here.
 """
 
-import functools
 import inspect
 import sys
 import warnings
@@ -26,7 +25,11 @@ class NotFittedError(ValueError, AttributeError):
     """A model was used before `fit`. scikit-learn's class is raised instead once it is loaded."""
 
 
-@functools.cache
+def not_fitted(message: str) -> ValueError:
+    """The error for a model that has no results yet."""
+    return getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)(message)
+
+
 def _defaults(cls: type) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {
@@ -88,8 +91,7 @@ class Estimator(MetadataConsumer, Saveable):
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
-            raise error(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _read(self, X: Any, min_rows: int = 1) -> tuple[Rows, Array | None]:
         """The rows of `X`, and the names of its columns if it has any."""

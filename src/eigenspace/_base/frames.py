@@ -114,17 +114,15 @@ def _pandas_frame(frame: Any) -> Rows:
 
 
 def _pandas_column(column: Any) -> Array:
-    values: Array
     kind = getattr(column.dtype, "numpy_dtype", column.dtype)  # Nullable and Arrow types have one.
     if isinstance(kind, np.dtype) and kind.kind in NUMERIC_KINDS:
         if column.hasnans:
-            values = column.to_numpy(kind if kind.kind in "fc" else np.float64, na_value=np.nan)
-        else:
-            values = column.to_numpy(kind)
-        return values
+            floats = kind if kind.kind in "fc" else np.float64
+            return np.asarray(column.to_numpy(floats, na_value=np.nan))
+        return np.asarray(column.to_numpy(kind))
     if column.dtype.kind in "mM":
         raise _not_numeric(column)
-    values = column.to_numpy()
+    values: Array = column.to_numpy()
     if values.dtype.kind in NUMERIC_KINDS:
         return values
     return object_values(values.astype(object, copy=False), f"Column {column.name!r}")

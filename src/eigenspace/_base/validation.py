@@ -117,7 +117,9 @@ def _shape_error(shape: tuple[int, ...], min_rows: int) -> ValueError:
     return ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def raise_not_finite(X: Rows, *, allow_nan: bool = False) -> None:
+def raise_not_finite(
+    X: Rows, *, allow_nan: bool = False, first_row: int = 0, name: str = "X"
+) -> None:
     """Raise a `ValueError` that locates the first NaN or infinity in `X`, if there is one."""
     if X.dtype.kind not in "fc":
         return
@@ -130,19 +132,19 @@ def raise_not_finite(X: Rows, *, allow_nan: bool = False) -> None:
             major, minor = np.searchsorted(X.indptr, stored, side="right") - 1, X.indices[stored]
             rows, columns = (major, minor) if X.format == "csr" else (minor, major)
             first = np.lexsort((columns, rows))[0]
-            raise _not_finite(X.data[stored[first]], rows[first], columns[first])
+            raise _not_finite(name, X.data[stored[first]], first_row + rows[first], columns[first])
         return
     for span in spans(0, X.shape[0], max(1, _SCAN_CELLS // X.shape[1])):
         block = np.asarray(X[span])
         if (bad := is_bad(block)).any():
             row, column = divmod(int(bad.argmax()), X.shape[1])
-            raise _not_finite(block[row, column], span.start + row, column)
+            raise _not_finite(name, block[row, column], first_row + span.start + row, column)
 
 
-def _not_finite(value: complex, row: int, column: int) -> ValueError:
+def _not_finite(name: str, value: complex, row: int, column: int) -> ValueError:
     if np.isnan(value):
-        return MissingValueError(f"X contains NaN at row {row}, column {column}.")
-    return ValueError(f"X contains infinity at row {row}, column {column}.")
+        return MissingValueError(f"{name} contains NaN at row {row}, column {column}.")
+    return ValueError(f"{name} contains infinity at row {row}, column {column}.")
 
 
 def read_weights(sample_weight: Any, rows: int, *, allow_all_zero: bool = False) -> Array | None:
@@ -170,7 +172,7 @@ def read_weights(sample_weight: Any, rows: int, *, allow_all_zero: bool = False)
 
 def is_integer(value: object) -> bool:
     """Whether `value` is a Python or NumPy integer, and not a bool."""
-    return type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+    return type(value) is int or (type(value) is not bool and isinstance(value, numbers.Integral))
 
 
 def check_integer(name: str, value: Any, least: int = 1) -> int:

@@ -1,0 +1,78 @@
+"""The mean and covariance, as an estimator."""
+
+import functools
+from typing import Any, Self
+
+from .._base.types import Array
+from .._ops.moments import divisor
+from ._stream import Lazy, Stream
+from ._streaming import StreamingEstimator, rows_awaited
+
+
+class Covariance(StreamingEstimator):
+    """The mean and covariance of rows, from one pass over any number of batches.
+
+    Rows are centred before they are multiplied, so data far from the origin loses nothing.
+
+    Parameters
+    ----------
+    ddof : float, default 1
+        The sum of products is divided by the total weight less `ddof`.
+    n_jobs : int, optional
+        Threads to use. By default, as many as the process is allowed.
+    progress : bool, default False
+        Show a progress bar in `fit`. Needs tqdm.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+    covariance_ : ndarray of shape (n_features, n_features)
+        In double precision; Hermitian for complex rows.
+    n_samples_seen_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after fitting on a data frame whose column names are strings.
+
+    Examples
+    --------
+    >>> from eigenspace import Covariance
+    >>> left, right = Covariance().fit([[0, 0], [2, 4]]), Covariance().partial_fit([[4, 2]])
+    >>> left.merge(right).covariance_.round(6)
+    array([[4., 2.],
+           [2., 4.]])
+    """
+
+    def __init__(
+        self, *, ddof: float = 1, n_jobs: int | None = None, progress: bool = False
+    ) -> None:
+        self.ddof = ddof
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows, of any size. The arguments are those of `fit`."""
+        return self._take(X, sample_weight, complete=False)
+
+    def _adopt(self, stream: Stream, complete: bool) -> None:
+        covariance = Lazy(functools.partial(_covariance, stream, self.ddof, self.n_jobs))
+        if complete:
+            covariance.get()
+        self._covariance, self._columns = covariance, Lazy(stream.column_moments)
+
+    @property
+    def mean_(self) -> Array:
+        """The weighted mean of the rows."""
+        self._check_fitted()
+        return self._columns.get()[0]
+
+    @property
+    def covariance_(self) -> Array:
+        """The weighted covariance of the rows."""
+        self._check_fitted()
+        return self._covariance.get()
+
+
+def _covariance(stream: Stream, ddof: float, n_jobs: int | None) -> Array:
+    with rows_awaited():
+        divisor(stream.weight, ddof, stream.count)
+    return stream.moments(n_jobs).covariance(ddof)

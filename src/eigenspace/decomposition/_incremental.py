@@ -1,0 +1,160 @@
+"""Principal component analysis of rows that arrive in batches."""
+
+import functools
+from dataclasses import replace
+from typing import Any, Self
+
+from .._base.types import Array
+from .._base.validation import check_integer
+from .._ops.moments import divisor
+from ._base_pca import BasePCA
+from ._choice import Choice, check_n_components, what_to_keep
+from ._fitted import Fitted
+from ._stream import Lazy, Stream
+from ._streaming import StreamingEstimator, rows_awaited
+from .solvers import Request, most_components, solve, solve_moments
+
+
+class IncrementalPCA(StreamingEstimator, BasePCA):
+    """Exact PCA from batches. It replaces `sklearn.decomposition.IncrementalPCA`.
+
+    Any split of the rows into batches, and any `merge` of partial fits, gives the result of
+    `PCA` on them all. The model holds a covariance matrix, or the rows while those are smaller,
+    and finds the components when they are first needed.
+
+    Parameters
+    ----------
+    n_components, whiten, center, standardize, ddof, n_jobs, progress
+        As for `PCA`.
+    copy, batch_size
+        Accepted for scikit-learn's sake, with no effect.
+
+    Attributes
+    ----------
+    components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_, \
+scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feature_names_in_
+        As for `PCA`.
+    var_ : ndarray of shape (n_features,)
+        The variance of each column, with `ddof=0`.
+    n_samples_seen_ : int
+        The rows of positive weight.
+    batch_size_ : int
+
+    Examples
+    --------
+    >>> from eigenspace import IncrementalPCA
+    >>> pca = IncrementalPCA(1)
+    >>> for row in [[0, 0], [3, 4], [6, 8]]:
+    ...     pca = pca.partial_fit([row])
+    >>> pca.components_.round(6)
+    array([[0.6, 0.8]])
+    """
+
+    def __init__(
+        self,
+        n_components: Choice = None,
+        *,
+        whiten: bool = False,
+        center: bool = True,
+        standardize: bool = False,
+        ddof: float = 1,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        copy: bool = True,
+        batch_size: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.center = center
+        self.standardize = standardize
+        self.ddof = ddof
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.copy = copy
+        self.batch_size = batch_size
+
+    def partial_fit(
+        self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
+    ) -> Self:
+        """Add a batch of rows, of any size.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that `fit` takes. It may be overwritten once this returns.
+        y, check_input : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        return self._take(X, sample_weight, complete=False)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        self._check_model_parameters()
+        if self.batch_size is not None:
+            check_integer("batch_size", self.batch_size)
+
+    def _adopt(self, stream: Stream, complete: bool) -> None:
+        choice = check_n_components(self.n_components)
+        if isinstance(choice, int) and choice > stream.width:
+            raise ValueError(f"n_components={choice} is more than n_features={stream.width}.")
+        request = Request(
+            center=bool(self.center),
+            standardize=bool(self.standardize),
+            ddof=float(self.ddof),
+            n_jobs=self.n_jobs,
+        )
+        if complete:
+            _completed(request, choice, stream)
+        self._fitted = Lazy(functools.partial(_solve, stream, request, choice))
+        self._columns = Lazy(stream.column_moments)
+
+    def _result(self) -> Fitted:
+        self._check_fitted()
+        return self._fitted.get()
+
+    @property
+    def var_(self) -> Array:
+        """The variance of each column, with `ddof=0`."""
+        self._check_fitted()
+        return self._columns.get()[1]
+
+    @property
+    def batch_size_(self) -> int:
+        """The batch size that scikit-learn would use. Blocks here are sized for the caches."""
+        self._check_fitted()
+        return self.batch_size or 5 * self.n_features_in_
+
+    def _state(self) -> dict[str, Any]:
+        state = super()._state()
+        return {**state, "solution": fitted.state() if (fitted := self._fitted.value) else None}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        if state["solution"] is not None:
+            self._fitted.value = Fitted.from_state(state["solution"])
+            self._restore_features(state, len(self._fitted.value.mean))
+
+
+def _completed(request: Request, choice: Choice, stream: Stream) -> Request:
+    """`request` with what it keeps, if the stream has rows enough for that."""
+    divisor(stream.weight, request.ddof, stream.count)
+    if isinstance(choice, int) and choice > most_components(
+        stream.count, stream.weight, stream.width
+    ):
+        raise ValueError(f"n_components={choice} needs more rows than n_samples={stream.count}.")
+    size = max(stream.count, stream.weight)
+    return replace(request, keep=what_to_keep(choice, size, stream.width, stream.dtype.kind == "c"))
+
+
+def _solve(stream: Stream, request: Request, choice: Choice) -> Fitted:
+    with rows_awaited():
+        request = _completed(request, choice, stream)
+    if stream.folded:
+        spectrum = solve_moments(stream.moments(request.n_jobs), request)
+        return Fitted.from_spectrum(spectrum, request, stream.dtype)
+    rows, weights = stream.held_rows()
+    return Fitted.from_spectrum(solve(rows, request, weights), request, stream.dtype, rows, weights)

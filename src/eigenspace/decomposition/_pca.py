@@ -1,0 +1,284 @@
+"""Principal component analysis of data that is all at hand."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._base.frames import feature_names
+from .._base.progress import progress_bar
+from .._base.types import Array, Tick
+from .._base.validation import (
+    MissingValueError,
+    check_choice,
+    raise_not_finite,
+    read_numbers,
+    read_weights,
+)
+from .._ops.columns import count_rows
+from ._base_pca import BasePCA
+from ._choice import Choice, what_to_keep
+from ._dask import distributed_moments, is_dask
+from ._fitted import Fitted, result_type
+from ._missing import solve_with_gaps
+from .solvers import SOLVERS, Request, solve, solve_covariance, solve_moments
+
+_SOLVERS = {name: name for name in ("auto", *SOLVERS)}
+_SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
+
+
+class PCA(BasePCA):
+    """Exact principal component analysis. It replaces `sklearn.decomposition.PCA`.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle", "gavish-donoho" or None, default None
+        How many components to keep: a count; the fewest that explain more than a share of the
+        variance, between 0 and 1; Minka's estimate; those that stand above white noise; or all.
+    whiten : bool, default False
+        Give each score unit variance. Scores on directions without variance are 0.
+    center : bool, default True
+        Subtract the mean. If False, the uncentred data is decomposed and `mean_` is 0.
+    standardize : bool, default False
+        Divide each column that is not constant by its standard deviation.
+    ddof : float, default 1
+        Variances are divided by the total weight less `ddof`. Use 0 with probabilities as weights.
+    missing : {"raise", "em"}, default "raise"
+        Refuse NaN, or fit the gaps by expectation-maximisation, which needs a whole
+        `n_components` below both dimensions of the data.
+    svd_solver : {"auto", "covariance_eigh", "gram", "krylov", "full"}, default "auto"
+        For tall data; for wide data; for a few components of large or sparse data; and the SVD
+        of a centred copy. "arpack" and "randomized" mean "krylov". All are exact.
+    n_jobs : int, optional
+        Threads to use. By default, as many as the process is allowed.
+    progress : bool, default False
+        Show a progress bar in `fit`, and in a `transform` of many rows. Needs tqdm.
+    copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted for scikit-learn's sake, with no effect.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal rows, by falling variance. The largest entry of each is positive.
+    explained_variance_ : ndarray of shape (n_components,)
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
+        None after `fit_covariance`.
+    mean_ : ndarray of shape (n_features,)
+    scale_ : ndarray of shape (n_features,)
+        What the columns are divided by. None unless `standardize` is set.
+    loadings_ : ndarray of shape (n_features, n_components)
+    noise_variance_ : float
+        The mean of the eigenvalues that were not kept.
+    solver_ : str
+        The solver that gave the result.
+    n_components_ : int
+    n_samples_ : int
+        The rows of positive weight; 0 after `fit_covariance`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after fitting on a data frame whose column names are strings.
+
+    Examples
+    --------
+    >>> from eigenspace import PCA
+    >>> pca = PCA(1).fit([[0, 0], [3, 4], [6, 8]])
+    >>> pca.components_.round(6), pca.explained_variance_.round(6)
+    (array([[0.6, 0.8]]), array([25.]))
+    >>> pca.transform([[9, 12]]).round(6)
+    array([[10.]])
+    """
+
+    _fitted: Fitted
+
+    def __init__(
+        self,
+        n_components: Choice = None,
+        *,
+        whiten: bool = False,
+        center: bool = True,
+        standardize: bool = False,
+        ddof: float = 1,
+        missing: str = "raise",
+        svd_solver: str = "auto",
+        n_jobs: int | None = None,
+        progress: bool = False,
+        copy: bool = True,
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.center = center
+        self.standardize = standardize
+        self.ddof = ddof
+        self.missing = missing
+        self.svd_solver = svd_solver
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.copy = copy
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the principal components of the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            An array, memory map, data frame, sparse array, HDF5 or Zarr array, or Dask collection.
+            It is never changed.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A whole weight is that many copies of the row. Use `ddof=0` with probabilities.
+
+        Returns
+        -------
+        self
+        """
+        choice = self._check_parameters()
+        if is_dask(X):
+            return self._fit_distributed(X, sample_weight, choice)
+        rows, names = self._read(X)
+        n, d = rows.shape
+        weights = read_weights(sample_weight, n)
+        size = max(count_rows(n, weights))
+        with progress_bar(self.progress, n, "Fitting") as tick:
+            request = self._request(choice, size, d, rows.dtype, tick)
+            if self._fills_gaps():
+                spectrum = solve_with_gaps(rows, request, weights, names)
+            else:
+                try:
+                    spectrum = solve(rows, request, weights)
+                except MissingValueError as error:
+                    raise ValueError(f"{error} To fit around gaps, pass missing='em'.") from None
+        whole = None if self._fills_gaps() else rows
+        return self._store(
+            Fitted.from_spectrum(spectrum, request, rows.dtype, whole, weights), names
+        )
+
+    def _fit_distributed(self, X: Any, sample_weight: Any, choice: Choice) -> Self:
+        self._require_covariance_solver("A Dask collection is read once, into a covariance")
+        moments, dtype, names = distributed_moments(X, sample_weight, self.progress)
+        size = max(moments.count, moments.weight)
+        request = self._request(choice, size, len(moments.mean), dtype)
+        spectrum = solve_moments(moments, request)
+        return self._store(Fitted.from_spectrum(spectrum, request, dtype), names)
+
+    def fit_covariance(self, cov: Any, mean: Any = None) -> Self:
+        """Find the principal components of a known covariance.
+
+        Parameters
+        ----------
+        cov : array-like of shape (n_features, n_features)
+            Symmetric (Hermitian, if complex) and positive semi-definite.
+        mean : array-like of shape (n_features,), optional
+            Zero by default. With `center=False`, its outer product is added to `cov`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from eigenspace import PCA
+        >>> PCA().fit_covariance([[1.5, 0.5], [0.5, 1.5]]).explained_variance_.round(6)
+        array([2., 1.])
+        """
+        choice = self._check_parameters()
+        self._require_covariance_solver("fit_covariance has no rows")
+        matrix = _read_covariance(cov)
+        d = len(matrix)
+        centre = np.zeros(d) if mean is None else read_numbers(mean, "mean")
+        if centre.shape != (d,) or not np.isfinite(centre).all():
+            raise ValueError(f"mean must be {d} finite numbers, one for each column of cov.")
+        if centre.dtype.kind == "c":
+            matrix = matrix.astype(result_type(matrix.dtype, np.dtype(np.complex64)))
+        if not self.center:
+            second_moment = matrix + np.outer(centre, centre.conj())
+            matrix, centre = second_moment.astype(matrix.dtype), np.zeros(d)
+        request = self._request(choice, 0, d, matrix.dtype)
+        spectrum = solve_covariance(matrix, centre, request)
+        fitted = Fitted.from_spectrum(spectrum, request, matrix.dtype)
+        return self._store(fitted, feature_names(cov, d))
+
+    def _check_parameters(self) -> Choice:
+        check_choice("svd_solver", self.svd_solver, _SOLVERS)
+        check_choice("missing", self.missing, ("raise", "em"))
+        return self._check_model_parameters()
+
+    def _require_covariance_solver(self, reason: str) -> None:
+        if self._fills_gaps():
+            raise ValueError(f"{reason}, so missing='em' cannot work.")
+        if self.svd_solver not in ("auto", "covariance_eigh"):
+            raise ValueError(
+                f"{reason}, so svd_solver={self.svd_solver!r} cannot work. Use 'auto'."
+            )
+
+    def _request(
+        self, choice: Choice, size: float, d: int, dtype: np.dtype[Any], tick: Tick | None = None
+    ) -> Request:
+        return Request(
+            keep=what_to_keep(choice, size, d, dtype.kind == "c"),
+            center=bool(self.center),
+            standardize=bool(self.standardize),
+            ddof=float(self.ddof),
+            solver=_SOLVERS[self.svd_solver],
+            n_jobs=self.n_jobs,
+            tick=tick,
+        )
+
+    def _store(self, fitted: Fitted, names: Array | None) -> Self:
+        self._fitted = fitted
+        self._record_features(len(fitted.mean), names)
+        return self
+
+    def _result(self) -> Fitted:
+        self._check_fitted()
+        return self._fitted
+
+    def _fills_gaps(self) -> bool:
+        return self.missing == "em"
+
+    @property
+    def n_samples_(self) -> int:
+        """The rows of positive weight that the model was fitted on."""
+        return self._result().count
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._fills_gaps()
+        tags.input_tags.sparse = not self._fills_gaps() and self.svd_solver != "full"
+        return tags
+
+    def _state(self) -> dict[str, Any]:
+        return {**self._features_state(), **self._fitted.state()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._check_parameters()
+        self._fitted = Fitted.from_state(state)
+        self._restore_features(state, len(self._fitted.mean))
+
+
+def _read_covariance(cov: Any) -> Array:
+    matrix = read_numbers(cov, "cov")
+    if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1]:
+        raise ValueError(f"cov must be a square matrix, but has shape {matrix.shape}.")
+    raise_not_finite(matrix, name="cov")
+    # Half the digits may differ, as they do after the matrix has been through other arithmetic.
+    tolerance = np.sqrt(np.finfo(result_type(matrix.dtype)).eps)
+    matrix = matrix.astype(result_type(matrix.dtype), copy=False)
+    deviations = np.sqrt(np.abs(matrix.diagonal()))
+    uneven = np.abs(matrix - matrix.conj().T) > tolerance * np.outer(deviations, deviations)
+    if uneven.any():
+        row, column = np.argwhere(uneven)[0]
+        raise ValueError(
+            f"cov must be symmetric (Hermitian, if complex), but has {matrix[row, column]} at "
+            f"({row}, {column}) and {matrix[column, row]} at ({column}, {row})."
+        )
+    return matrix

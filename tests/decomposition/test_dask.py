@@ -1,0 +1,215 @@
+"""Dask collections, on the local schedulers and on a cluster of two processes."""
+
+import os
+from unittest import mock
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+import eigenspace as es
+from eigenspace._ops.moments import Moments
+from eigenspace.decomposition import _projection, _stream
+
+NAMES = list("abcdef")
+
+
+def with_unknown_sizes(X, chunks):
+    lazy = da.from_array(X, chunks)
+    return lazy[da.ones(len(X), dtype=bool, chunks=lazy.chunks[:1])]
+
+
+def as_frame(X):
+    return dd.from_pandas(pd.DataFrame(X, columns=NAMES, index=range(500, 500 + len(X))), 4)
+
+
+def as_lists(X):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(pd.DataFrame({"embedding": list(X)}), 3)
+
+
+COLLECTIONS = {
+    "rows": lambda X: da.from_array(X, (17, -1)),
+    "one block": lambda X: da.from_array(X, -1),
+    "across columns": lambda X: da.from_array(X, (30, 4)),
+    "empty blocks": lambda X: da.from_array(X, ((0, 1, 0, 0, 99, 0), (2, 0, 4))),
+    "unknown sizes": lambda X: with_unknown_sizes(X, (30, 4)),
+    "sparse matrices": lambda X: da.from_array(X, (30, 4)).map_blocks(sp.csr_matrix),
+    "sparse arrays": lambda X: da.from_array(X, (30, -1)).map_blocks(sp.csc_array),
+    "frame": as_frame,
+    "empty partitions": lambda X: as_frame(np.vstack([X, X + 99])).query("a < 50"),
+    "column of lists": as_lists,
+}
+
+
+@pytest.fixture
+def X(correlated):
+    return correlated(100, 6)
+
+
+@pytest.mark.parametrize("collection", COLLECTIONS.values(), ids=COLLECTIONS)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_every_kind_of_collection(X, assert_matches, collection):
+    lazy = collection(X)
+    assert_allclose(es.Covariance().fit(lazy).covariance_, np.cov(X.T))
+    assert_matches(es.IncrementalPCA(3).partial_fit(lazy), X)
+    pca = es.PCA(3, whiten=True, standardize=True).fit(lazy)
+    assert_matches(pca, X)
+    for method in (pca.transform, pca.reconstruction_error, pca.score_samples, pca.hotelling_t2):
+        result = method(lazy)
+        assert isinstance(result, da.Array)
+        assert result.shape[1:] == method(X).shape[1:]
+        assert_allclose(result.compute(), method(X), atol=1e-10)
+    rebuilt = pca.inverse_transform(pca.transform(lazy))
+    assert_allclose(rebuilt.compute(), pca.inverse_transform(pca.transform(X)), atol=1e-10)
+    assert_allclose(pca.score(lazy), pca.score(X))
+
+
+@pytest.mark.parametrize(("dtype", "result"), [("f4", "f4"), ("u1", "f8"), ("c16", "c16")])
+def test_types(correlated, assert_matches, dtype, result):
+    X = correlated(100, 6, dtype)
+    pca = es.PCA(2, center=False)
+    scores = pca.fit_transform(da.from_array(X, 30))
+    assert scores.dtype == scores.compute().dtype == result
+    assert_matches(pca, X, tolerance=1e-6)
+
+
+def test_weights(X, rng, assert_matches):
+    weights = rng.random(100) * (np.arange(100) >= 40)
+    frame = as_frame(X)
+    for lazy, given in [
+        (da.from_array(X, 30), weights),
+        (da.from_array(X, 30), da.from_array(weights, 45)),
+        (with_unknown_sizes(X, 30), with_unknown_sizes(weights, 30)),
+        (frame, dd.from_pandas(pd.Series(weights), 4)),
+    ]:
+        assert_matches(es.PCA(3).fit(lazy, sample_weight=given), X, weights)
+    with pytest.raises(ValueError, match="chunk sizes of X are unknown"):
+        es.PCA().fit(frame, sample_weight=weights)
+    with pytest.raises(ValueError, match="4 chunks"):
+        es.PCA().fit(frame, sample_weight=da.ones(100, chunks=50))
+    with pytest.raises(ValueError, match="zero for all"):
+        es.PCA().fit(da.from_array(X, 30), sample_weight=da.zeros(100))
+
+
+def test_fit_reads_once_and_transform_not_at_all(X):
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    lazy = da.from_array(X, (10, -1)).map_blocks(read, meta=X[:0])
+    pca = es.PCA(2)
+    scores = pca.fit_transform(lazy)
+    assert reads == [10] * 10
+    want = pca.transform(X)
+    pca.components_ *= -1  # What is already promised does not change.
+    assert_allclose(scores.compute(), want, atol=1e-12)
+
+
+def test_moments_merge_in_a_balanced_tree(X):
+    merges, merge = [], Moments.merge
+
+    def noting(self, other):
+        merges.append((self.count, other.count))
+        return merge(self, other)
+
+    with mock.patch.object(Moments, "merge", noting):
+        es.PCA().fit(da.from_array(X[:80], (10, -1)))
+    assert sorted(merges) == [(10, 10)] * 4 + [(20, 20)] * 2 + [(40, 40)]
+
+
+def test_tasks_use_one_thread_each(X):
+    with (
+        mock.patch.object(_stream, "accumulate", wraps=_stream.accumulate) as accumulate,
+        mock.patch.object(_projection, "project", wraps=_projection.project) as project,
+    ):
+        es.PCA(n_jobs=-1).fit_transform(da.from_array(X, 30)).compute()
+    for kernel in (accumulate, project):
+        assert {call.kwargs["n_jobs"] for call in kernel.call_args_list} == {1}
+
+
+def test_frames_keep_names_and_index(X):
+    frame = as_frame(X)
+    pca = es.PCA(2).set_output(transform="pandas").fit(frame)
+    assert pca.feature_names_in_.tolist() == NAMES
+    pd.testing.assert_frame_equal(pca.transform(frame).compute(), pca.transform(frame.compute()))
+    with pytest.raises(ValueError, match="same order"):
+        pca.transform(frame[NAMES[::-1]])
+    assert list(pca.fit_transform(da.from_array(X, 30)).compute().columns) == ["pca0", "pca1"]
+
+
+def test_bad_input_is_named(X):
+    lazy = da.from_array(X.copy(), 30)
+    X[71, 2] = np.nan
+    for model, data, fault in [
+        (es.PCA(), da.from_array(X, (30, 2)), "NaN at row 71, column 2"),
+        (es.PCA(), as_frame(X), "block 2: X contains NaN at row 21, column 2"),
+        (es.PCA(), as_frame(np.ones((9, 6))).assign(city="Oslo"), "Column 'city'"),
+        (es.PCA(), lazy[:0], "no rows"),
+        (es.PCA(), lazy[0], "2-D"),
+        (es.PCA(svd_solver="full"), lazy, "svd_solver='full'"),
+        (es.PCA(2, missing="em"), lazy, "missing='em'"),
+    ]:
+        with pytest.raises(ValueError, match=fault):
+            model.fit(data)
+    with pytest.raises(ValueError, match="cannot fill out"):
+        es.PCA().fit(lazy).transform(lazy, out=np.empty((100, 6)))
+
+
+def test_data_too_wide_is_refused_unread():
+    unreadable = da.zeros((10, 2_000_000)).map_blocks(lambda _: 1 / 0, meta=np.empty((0, 0)))
+    with pytest.raises(MemoryError, match=r"2,000,000 columns.* needs 128,000\.0 GB"):
+        es.PCA(2).fit(unreadable)
+
+
+def test_progress(X, capsys):
+    es.PCA(progress=True).fit(da.from_array(X, 30))
+    assert "Fitting" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="class")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+class TestOnACluster:
+    def test_fit_and_transform(self, client, X, assert_matches, capsys):
+        lazy = da.from_array(X, (10, 4)).persist()
+        pca = es.PCA(3, progress=True).fit(lazy)
+        assert "100%" in capsys.readouterr().out
+        assert_matches(pca, X)
+        assert_allclose(pca.transform(lazy).compute(), pca.transform(X), atol=1e-12)
+        frame = as_frame(X)
+        assert_allclose(es.PCA(3).fit_transform(frame).compute(), pca.transform(X), atol=1e-12)
+
+    def test_data_too_wide_for_a_worker_is_refused(self, client):
+        with pytest.raises(MemoryError, match=r"needs 1\.2 GB"):
+            es.PCA(2).fit(da.zeros((10, 6000)))
+
+    def test_a_worker_lost_midway_changes_nothing(self, client, X, tmp_path):
+        lost = tmp_path / "lost"
+
+        def read(block, block_id=None):
+            if block_id[0] == 12 and not lost.exists():
+                lost.touch()
+                os._exit(1)
+            return block
+
+        lazy = da.from_array(X, (5, -1))
+        pca = es.PCA(3).fit(lazy.map_blocks(read, meta=X[:0]))
+        assert lost.exists()
+        assert pca.n_samples_ == 100
+        np.testing.assert_array_equal(pca.components_, es.PCA(3).fit(lazy).components_)
