@@ -146,6 +146,13 @@ def test_frames_keep_names_and_index(X):
     assert list(pca.fit_transform(da.from_array(X, 30)).compute().columns) == ["pca0", "pca1"]
 
 
+def test_gaps_are_filled_lazily_in_a_frame(X):
+    pca = es.PCA(2).fit(as_frame(X.copy()))
+    X[::7, 2] = np.nan
+    frame = as_frame(X)
+    pd.testing.assert_frame_equal(pca.impute(frame).compute(), pca.impute(frame.compute()))
+
+
 def test_bad_input_is_named(X):
     lazy = da.from_array(X.copy(), 30)
     X[71, 2] = np.nan

@@ -106,6 +106,15 @@ class Estimator(MetadataConsumer, Saveable):
 
     def _read_fitted(self, X: Any, min_rows: int = 1) -> Rows:
         """The rows of `X`, which must have the columns that the model was fitted on."""
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu":
+            # The usual case, in one step: a query of one row is over in microseconds.
+            (n, width), state = X.shape, self.__dict__
+            if (
+                n >= min_rows
+                and width == state.get("n_features_in_")
+                and "feature_names_in_" not in state
+            ):
+                return X
         self._check_fitted()
         rows, names = self._read(X, min_rows)
         self._check_features(rows.shape[1], names)

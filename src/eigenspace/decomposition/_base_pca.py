@@ -11,7 +11,14 @@ from .._base.estimator import Transformer
 from .._base.frames import is_sparse
 from .._base.progress import progress_bar
 from .._base.types import Array, Rows
-from .._base.validation import check_flag, check_integer, check_number, read_rows, read_weights
+from .._base.validation import (
+    check_flag,
+    check_integer,
+    check_number,
+    raise_not_finite,
+    read_rows,
+    read_weights,
+)
 from . import _gaussian, _monitoring, _projection, _summary
 from ._choice import Choice, check_n_components
 from ._dask import is_dask, known_columns, map_rows
@@ -109,6 +116,13 @@ class BasePCA(Transformer):
         self._check_features(width or self.n_features_in_, names)
         function = functools.partial(function, fitted=fitted, n_jobs=1, **options)
         return map_rows(X, function, self.n_features_in_, columns)
+
+    def _per_cell(self, function: Callable[..., Array], X: Any, **options: Any) -> Any:
+        """`_per_row` for a result of the shape of `X`, which is a frame if `X` is."""
+        columns = (
+            X.columns if is_dask(X) and hasattr(X, "columns") and known_columns(X)[0] else None
+        )
+        return like_input(self._per_row(function, X, columns, **options), X)
 
     def transform(self, X: Any, *, out: Array | None = None) -> Any:
         """Project rows onto the components.
@@ -274,7 +288,7 @@ class BasePCA(Transformer):
         ndarray of shape (n_samples, n_features)
             A data frame, with the same index and columns, if `X` is one.
         """
-        return like_input(self._per_row(_filled_copy, X), X)
+        return self._per_cell(_filled_copy, X)
 
     def hotelling_t2(self, X: Any) -> Any:
         """Hotelling's T²: each row's squared Mahalanobis distance within the kept components.
@@ -321,7 +335,7 @@ class BasePCA(Transformer):
         ndarray of shape (n_samples, n_features)
             Each row sums to its statistic. A data frame if `X` is one.
         """
-        return like_input(self._per_row(_contributions, X, statistic=statistic), X)
+        return self._per_cell(_contributions, X, statistic=statistic)
 
 
 def _after_filling(
@@ -334,6 +348,7 @@ def _filled_copy(X: Rows, fitted: Fitted, n_jobs: int | None) -> Rows:
     filled = fill(X, fitted.model(), n_jobs)
     if filled is not X:
         return filled
+    raise_not_finite(X)  # An infinity, or a NaN stored in a sparse array, is not a gap.
     return X.copy() if is_sparse(X) else np.array(X[:])
 
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from .._base.frames import is_sparse
+from .._base.memory import require_memory
 from .._base.types import Array, Rows, Tick
 from .._base.validation import check_integer, check_number, raise_not_finite, read_weights
 from .._ops.columns import measure_columns
@@ -182,15 +183,25 @@ def _cells(X: Rows) -> int:
 
 def _own(X: Rows, weights: Array | None) -> Batch:
     """A copy of the rows of positive weight, checked now so that they cannot fail later."""
+    require_memory(
+        _cells(X) * X.dtype.itemsize,
+        f"Holding {X.shape[0]:,} rows of {X.shape[1]:,} columns",
+        "PCA reads wide data in place.",
+    )
     X = X.tocsr(copy=True) if is_sparse(X) else np.array(X[:], order="C")
-    values = X.data if is_sparse(X) else X
-    if X.dtype.kind in "fc" and not float(np.abs(values).max(initial=0)) < _LARGEST_VALUE:
+    if X.dtype.kind in "fc" and not _in_range(X.data if is_sparse(X) else X):
         raise_not_finite(X)
         raise ValueError(f"X has values over {_LARGEST_VALUE:g}, whose squares overflow. Rescale.")
     if weights is None:
         return Batch(X, None)
     kept = np.flatnonzero(weights)
     return Batch(X if len(kept) == len(weights) else X[kept], weights[kept])
+
+
+def _in_range(values: Array) -> bool:
+    parts = values.view(values.real.dtype)
+    low, high = float(parts.min(initial=0)), float(parts.max(initial=0))
+    return low > -_LARGEST_VALUE and high < _LARGEST_VALUE
 
 
 def _stack(blocks: list[Rows]) -> Rows:
