@@ -10,7 +10,7 @@ import scipy.linalg
 
 from . import oracle
 from .data import describe
-from .race import OURS, Race
+from .race import OURS, Race, repeated
 
 # Work space that a fit or transform may take besides its result and its square matrices.
 SPARE_BYTES = 64e6
@@ -99,19 +99,10 @@ def _libraries(X):
     return libraries | {"scikit-learn": scikit_learn}
 
 
-def _repeated(function, calls):
-    def run(work):
-        for _ in range(calls):
-            answer = function(work)
-        return answer
-
-    return run
-
-
 def _fitting(library, k, calls=1):
     def enter():
         fit = library()
-        return _repeated(lambda X: fit(X, k).explained_variance_, calls)
+        return repeated(lambda X: fit(X, k).explained_variance_, calls)
 
     return enter
 
@@ -256,7 +247,7 @@ def fit_dask(name, X, k, blocks):
 def _transforming(library, training, k, calls=1):
     def enter():
         model = library()(training[:TRAINING_ROWS], k)
-        return _repeated(lambda X: (model.transform(X), model), calls)
+        return repeated(lambda X: (model.transform(X), model), calls)
 
     return enter
 

@@ -87,6 +87,17 @@ class Outcome(NamedTuple):
         return self.best is not None and seconds > HOPELESS * self.best.seconds
 
 
+def repeated(function, calls):
+    """For something too quick to time once."""
+
+    def run(work):
+        for _ in range(calls):
+            answer = function(work)
+        return answer
+
+    return run
+
+
 def _status(key):
     return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
@@ -127,9 +138,10 @@ def _first_run(race, work, entrant, result, outcome):
     return function
 
 
-def _deserves_another_run(result, outcome):
+def _deserves_another_run(race, result, outcome):
     runs = len(result.times)
-    if runs == 1 and (result is outcome.ours or result.seconds < COLD_SECONDS):
+    cold = result.seconds < COLD_SECONDS or not race.in_process  # workers import on first use
+    if runs == 1 and (cold or result is outcome.ours):
         return True
     in_the_running = result is outcome.ours or (
         result.verdict.accurate and not outcome.is_hopeless(result.seconds)
@@ -159,7 +171,7 @@ def run(race, *, others=True, repeat=True):
         last = None
         for _ in range(MOST_RUNS - 1 if repeat else 0):
             for result, function in running:
-                if _deserves_another_run(result, outcome):
+                if _deserves_another_run(race, result, outcome):
                     seconds, answer = _timed(function, work)
                     result.times.append(seconds)
                     if result is outcome.ours:

@@ -9,7 +9,7 @@ import scipy.spatial
 from . import oracle
 from .data import describe
 from .pca import SPARE_BYTES
-from .race import OURS, Race
+from .race import OURS, Race, repeated
 
 # Past this width a k-d tree prunes nothing and takes minutes.
 WIDEST_TREE = 50
@@ -18,6 +18,8 @@ PANORAMA_LEVEL = 98
 PANORAMA_FEWEST = 2
 # Queries in the batch that warms an index for single queries.
 WARM_UP = 1000
+# Below this many elements a fit and search take about a millisecond, so several are timed.
+SMALL_POINTS, SMALL_CALLS = 10**5, 20
 # Elements that the judge may gather; past it, it checks evenly spaced queries.
 MOST_CHECKED = 10**8
 
@@ -117,10 +119,13 @@ def single(name, points, queries, k, count):
 
 
 def with_build(name, points, queries, k, libraries=None):
+    calls = SMALL_CALLS if points.size < SMALL_POINTS else 1
+
     def entrant(build):
-        return lambda rows: build(points)(rows, k)
+        return repeated(lambda rows: build(points)(rows, k), calls)
 
     race = _race(f"{name}, fit counted", points, queries, k, entrant, libraries)
+    race.calls = calls
     race.memory_limit = points.nbytes + 4 * points.size + SPARE_BYTES + 16 * k * len(queries)
     return race
 

@@ -52,7 +52,7 @@ def _isotropic(count):
 
 def _duplicates(count):
     def make(data):
-        points = np.ones((data.size(100_000), 32), np.float32)
+        points = np.ones((data.size(20_000), 32), np.float32)
         return "Equal rows", points, data.gaussian(count, 32), 10
 
     return make
