@@ -76,15 +76,19 @@ def load_images(
     >>> images.shape, labels.tolist()
     ((2, 4, 6), ['ada', 'bo'])
     """
-    return read_folder(Path(folder), size, label, None)
+    return label_pictures(Path(folder), list_files(Path(folder)), size, label, None)
 
 
-def read_folder(
-    folder: Path, size: tuple[int, int] | None, label: LabelRule, tick: Tick | None
+def label_pictures(
+    folder: Path,
+    files: Sequence[Path],
+    size: tuple[int, int] | None,
+    label: LabelRule,
+    tick: Tick | None,
 ) -> Images:
-    """`load_images`, telling `tick` of each file."""
+    """`load_images` on the `files` of `folder`, telling `tick` of each."""
     label_of = _label_function(label, folder)
-    images, paths = read_pictures(list_files(folder), size, tick)
+    images, paths = read_pictures(files, size, tick)
     if not paths:
         raise ValueError(f"There are no pictures in {folder}.")
     labels = label_array(label_of(path) for path in paths)
@@ -112,7 +116,7 @@ def list_files(folder: Path) -> list[Path]:
 
 
 def read_pictures(
-    files: Sequence[Path], size: tuple[int, int] | None, tick: Tick | None
+    files: Sequence[Path], size: tuple[int, ...] | None, tick: Tick | None
 ) -> tuple[Array, list[Path]]:
     """The pictures among `files`, stacked, and their paths."""
     decoder = Decoder(_read_size(size))

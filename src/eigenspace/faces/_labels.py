@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._base.types import Array
+from ..neighbors._labels import _encode as encode
+
+__all__ = ["encode", "joined", "label_array", "read_labels"]
 
 
 def label_array(labels: Iterable[Any]) -> Array:
@@ -15,7 +18,8 @@ def label_array(labels: Iterable[Any]) -> Array:
         type(values[0]) in (str, int, float, bool) or isinstance(values[0], np.generic)
     ):
         plain = np.array(values)
-        if isinstance(values[0], np.generic) or plain.tolist() == values:
+        # NumPy makes floats of [-1, 2**63], and drops a NUL from the end of a string.
+        if isinstance(values[0], np.generic) or repr(plain.tolist()) == repr(values):
             return plain
     return np.fromiter(values, dtype=object, count=len(values))
 
@@ -48,17 +52,3 @@ def read_labels(labels: Any, count: int) -> Array:
         if not usable:
             raise ValueError(f"Label {at} is {label!r}; a label must be hashable and not missing.")
     return array
-
-
-def encode(labels: Array) -> tuple[Array, Array]:
-    """The distinct labels, sorted if they can be, and each label's position among them."""
-    if labels.dtype != object:
-        classes, codes = np.unique(labels, return_inverse=True)
-        return classes, codes
-    distinct = list(dict.fromkeys(labels))
-    try:
-        ordered = sorted(distinct)
-    except TypeError:
-        ordered = distinct
-    position = {label: at for at, label in enumerate(ordered)}
-    return np.fromiter(ordered, dtype=object), np.array([position[label] for label in labels])
