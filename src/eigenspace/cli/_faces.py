@@ -1,0 +1,129 @@
+"""`eigenspace faces train`, `identify` and `evaluate`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._load import load
+from ..faces import FaceRecognizer
+from ..faces._images import Images, label_pictures, list_files, read_pictures
+from ..faces._labels import encode
+from ..faces._splits import folds
+from ._figures import prepare_figures, write_figures
+from ._terminal import Report, accuracy_cells, progress, table
+
+
+def read_folder(options: Namespace) -> Images:
+    """`load_images` with the command's options and a progress bar."""
+    files = list_files(options.folder)
+    with progress(len(files), "Reading", "files") as tick:
+        return label_pictures(options.folder, files, options.size, options.label, tick)
+
+
+def train(options: Namespace) -> Report:
+    """Fit a recogniser to a folder and save it."""
+    images, labels, paths = read_folder(options)
+    if len(set(labels)) < 2 and options.threshold is None:
+        raise ValueError(
+            f"Every picture has the label '{labels[0]}', so every answer would be that. "
+            "Give each person a subfolder, or use --label or --threshold."
+        )
+    model = FaceRecognizer(options.components, method=options.method, threshold=options.threshold)
+    model.fit(images, labels, paths=paths).save(options.model)
+    data = {
+        "model": str(options.model),
+        "pictures": len(images),
+        "people": len(model.classes_),
+        "size": images.shape[1:],
+        "method": model.method,
+        "components": model.n_components_,
+        "threshold": model.threshold_,
+    }
+    limit = "" if model.threshold_ is None else f", threshold {model.threshold_:.4g}"
+    text = (
+        f"Saved {options.model}: {len(images)} pictures of {len(model.classes_)} people, "
+        f"method {model.method}, {model.n_components_} components{limit}."
+    )
+    return Report(data, text)
+
+
+def identify(options: Namespace) -> Report:
+    """Name the people in pictures, with a saved recogniser."""
+    model = load(options.model)
+    if not isinstance(model, FaceRecognizer) or model.mean_face_.ndim != 2:
+        raise ValueError(f"{options.model} does not hold a FaceRecognizer of grey pictures.")
+    if options.threshold is not None:
+        model.set_params(threshold=options.threshold)
+    files: list[Path] = []
+    for path in options.pictures:
+        path.stat()  # a missing file is an error, whatever its suffix
+        files += list_files(path) if path.is_dir() else [path]
+    with progress(len(files), "Reading", "files") as tick:
+        images, paths = read_pictures(files, model.mean_face_.shape, tick)
+    if not paths:
+        raise ValueError(f"There are no pictures in {', '.join(map(str, options.pictures))}.")
+
+    found, limit = model.identify(images, options.top), model.threshold_
+    data, rows = [], [["picture", "answer", "nearest", "distance", "off face space", "match"]]
+    for at, path in enumerate(paths):
+        matches = [
+            {"label": label, "distance": distance, "index": index, "picture": picture}
+            for label, distance, index, picture in zip(
+                *(field[at].tolist() for field in found[:4]), strict=True
+            )
+        ]
+        known = limit is None or matches[0]["distance"] <= limit
+        answer, outside = matches[0]["label"] if known else None, float(found.face_distance[at])
+        data.append(
+            {"picture": str(path), "label": answer, "face_distance": outside, "matches": matches}
+        )
+        first = [str(path), str(answer) if known else "(unknown)", f"{outside:.0f}"]
+        for match in matches:
+            nearest = [str(match["label"]), f"{match['distance']:.4g}"]
+            rows.append([*first[:2], *nearest, first[2], match["picture"] or f"#{match['index']}"])
+            first = ["", "", ""]
+    return Report(data, table(rows, "<<<>><"))
+
+
+def evaluate(options: Namespace) -> Report:
+    """Cross-validate a recogniser for several numbers of components."""
+    prepare_figures(options.figures)
+    images, labels, _ = read_folder(options)
+    classes, codes = encode(labels)
+    if len(classes) < 2:
+        raise ValueError(
+            "Every picture has one label. Give each person a subfolder or use --label."
+        )
+    masks = folds(images, codes, options.folds)
+    tested = int(np.sum(masks))
+    results: list[dict[str, Any]] = []
+    with progress(len(masks) * len(options.components), "Evaluating", "fits") as tick:
+        for k in options.components:
+            right = used = 0
+            for held_out in masks:
+                model = FaceRecognizer(k, method=options.method)
+                model.fit(images[~held_out], labels[~held_out])
+                right += int(np.sum(model.predict(images[held_out]) == labels[held_out]))
+                used = max(used, model.n_components_)
+                if tick:
+                    tick(1)
+            results.append({"components": used, "right": right, "accuracy": right / tested})
+            if used < k:  # the rank is reached: larger k would repeat this row
+                break
+    results = list({result["components"]: result for result in results}.values())
+    rows = [[str(row["components"]), *accuracy_cells(row["right"], tested)] for row in results]
+    text = (
+        f"{len(images)} pictures of {len(classes)} people, method {options.method}, "
+        f"{len(masks)} folds\n\n{table([['components', 'right', 'accuracy'], *rows], '>>>')}"
+    )
+    data = {
+        "pictures": len(images),
+        "people": len(classes),
+        "method": options.method,
+        "folds": len(masks),
+        "tested": tested,
+        "results": results,
+    }
+    return write_figures(Report(data, text), options.figures, model, images, labels, masks[-1])

@@ -1,0 +1,25 @@
+"""Pictures of models and data, drawn with matplotlib (`pip install "eigenspace[plot]"`).
+
+Every function draws on the axes `ax`, or on a new figure, and returns the axes. A `model` is a
+fitted `PCA`, `IncrementalPCA` or `FaceRecognizer`. Labels and names are drawn as typed. Of
+complex values the real part is drawn.
+"""
+
+from ._curves import coefficients, components, compression, errors, spectrum
+from ._maps import biplot, covariance, monitoring, scores
+from ._pictures import eigenfaces, neighbors, reconstructions
+
+__all__ = [
+    "biplot",
+    "coefficients",
+    "components",
+    "compression",
+    "covariance",
+    "eigenfaces",
+    "errors",
+    "monitoring",
+    "neighbors",
+    "reconstructions",
+    "scores",
+    "spectrum",
+]

@@ -1,0 +1,125 @@
+"""Grids of captioned pictures, each grid on a single axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.types import Array
+from .._base.validation import read_numbers
+from ..basis import Basis
+from ._common import LITERAL, axes, leading, pca_of, read_counts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The space beside and above a picture, as shares of its width; the caption goes above.
+_GAP, _HEADROOM = 0.08, 0.3
+# The width of a picture on a new figure, in inches.
+_INCHES = 1.25
+
+
+def eigenfaces(
+    model: Any, count: int = 14, *, shape: tuple[int, int] | None = None, ax: Axes | None = None
+) -> Axes:
+    """The mean face and the first `count` eigenfaces, in which mid-grey is zero.
+
+    Parameters
+    ----------
+    shape : (height, width), optional
+        Needed for a PCA, which knows only flattened pictures.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import eigenspace as es
+    >>> pca = es.PCA(3).fit(np.random.default_rng(0).random((10, 48)))
+    >>> len(es.plot.eigenfaces(pca, shape=(8, 6)).images)
+    4
+    """
+    pca = pca_of(model)
+    d = pca.components_.shape[1]
+    size = np.shape(getattr(model, "mean_face_", ())) if shape is None else tuple(shape)
+    if len(size) != 2 or math.prod(size) != d:
+        raise ValueError(f"Pass shape=(height, width) for pictures of {d} pixels.")
+    mean = pca.mean_.real.reshape(size)
+    cells = [(mean, "mean", mean.min(), mean.max())]
+    for at, component in enumerate(pca.components_[: leading(pca, count)].real):
+        limit = np.abs(component).max()
+        cells.append((component.reshape(size), f"PC{at + 1}", -limit, limit))
+    return _grid(cells, min(len(cells), math.ceil(math.sqrt(1.5 * len(cells)))), ax)
+
+
+def reconstructions(
+    model: Any, images: Any, ks: Iterable[int] | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """A row for each picture: rebuilt from more and more components, then the original.
+
+    Parameters
+    ----------
+    images : array of shape (n, height, width) or (height, width)
+    ks : sequence of int, optional
+        The numbers of components. By default, a spread up to all of them.
+    """
+    pca, pictures = pca_of(model), _stack(images)
+    basis, counts = Basis.from_pca(pca), read_counts(ks, len(pca.components_), 6)
+    rows = pictures.reshape(len(pictures), -1)
+    rungs = [(basis.compress(rows, k).real.reshape(pictures.shape), f"k = {k}") for k in counts]
+    rungs.append((pictures, "original"))
+    low, high = pictures.min(), pictures.max()
+    cells = [(rung[at], name, low, high) for at in range(len(pictures)) for rung, name in rungs]
+    return _grid(cells, len(rungs), ax)
+
+
+def neighbors(
+    recognizer: Any, images: Any, gallery: Any, *, top: int = 4, ax: Axes | None = None
+) -> Axes:
+    """A row for each query: itself, then the closest picture of each of the closest people.
+
+    Parameters
+    ----------
+    recognizer : fitted FaceRecognizer
+    images : array of shape (n, height, width) or (height, width)
+    gallery : array of shape (m, height, width)
+        The pictures given to `fit` and then to `enroll`; a recogniser does not keep them.
+    top : int
+        How many people.
+    """
+    queries, known = _stack(images), _stack(gallery)
+    matches = recognizer.identify(queries, top)
+    if matches.indices.max() >= len(known) or known.shape[1:] != queries.shape[1:]:
+        raise ValueError("gallery must hold every picture given to fit and then to enroll.")
+    low, high = min(queries.min(), known.min()), max(queries.max(), known.max())
+    cells = []
+    for query, *match in zip(
+        queries, matches.labels, matches.distances, matches.indices, strict=True
+    ):
+        cells.append((query, "query", low, high))
+        for label, distance, at in zip(*match, strict=True):
+            cells.append((known[at], f"{label}\n{distance:.4g}", low, high))
+    return _grid(cells, len(cells) // len(queries), ax)
+
+
+def _stack(images: Any) -> Array:
+    pictures = read_numbers(images, "images").real
+    if pictures.ndim not in (2, 3) or not pictures.size:
+        raise ValueError(f"Expected grey pictures, (n, height, width), not {pictures.shape}.")
+    return pictures.reshape(-1, *pictures.shape[-2:])
+
+
+def _grid(cells: Sequence[tuple[Array, str, Any, Any]], columns: int, ax: Axes | None) -> Axes:
+    """Draw each (picture, caption, black, white), in units of a picture's width."""
+    height = cells[0][0].shape[0] / cells[0][0].shape[1]
+    across, down = 1 + _GAP, height + _HEADROOM
+    right, bottom = columns * across - _GAP, math.ceil(len(cells) / columns) * down
+    ax = axes(ax, (_INCHES * right, _INCHES * bottom))
+    for at, (picture, caption, black, white) in enumerate(cells):
+        x, y = at % columns * across, at // columns * down + _HEADROOM
+        ax.imshow(picture, "gray", vmin=black, vmax=white, extent=(x, x + 1, y + height, y))
+        ax.text(x + 0.5, y - 0.02, caption, ha="center", va="bottom", size="small", **LITERAL)
+    ax.set(xlim=(0, right), ylim=(bottom, 0))
+    ax.set_axis_off()
+    return ax
