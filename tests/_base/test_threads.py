@@ -131,3 +131,21 @@ def test_the_caller_does_the_work_if_no_thread_can_start(monkeypatch):
     monkeypatch.setattr(threads, "_pool", threads.ThreadPoolExecutor(4))
     threads.run_tasks(done.append, range(9), 4)
     assert done == list(range(9))
+
+
+def test_a_job_that_was_queued_although_its_thread_did_not_start_is_awaited(monkeypatch):
+    def queue_then_refuse(*job):
+        submit(*job)
+        raise RuntimeError("can't start new thread")
+
+    def task(item):
+        barrier.wait(PATIENCE)
+        if threading.current_thread() is not caller:
+            threading.Event().wait(0.1)  # time for the caller to leave early
+        done.append(item)
+
+    submit, caller, done = threads._pool.submit, threading.current_thread(), []
+    barrier = threading.Barrier(2)
+    monkeypatch.setattr(threads._pool, "submit", queue_then_refuse)
+    threads.run_tasks(task, range(2), 2)
+    assert sorted(done) == [0, 1]

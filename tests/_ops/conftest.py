@@ -110,7 +110,7 @@ def n_jobs(request, monkeypatch):
     ]:
         monkeypatch.setattr(module, name, value)
     submit, submitted = threads._pool.submit, []
-    monkeypatch.setattr(threads._pool, "submit", lambda job: submitted.append(job) or submit(job))
+    monkeypatch.setattr(threads._pool, "submit", lambda *job: submitted.append(job) or submit(*job))
     yield request.param
     assert bool(submitted) == (request.param > 1), "the test did not use the threads it asked for"
 

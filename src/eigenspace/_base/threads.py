@@ -136,12 +136,21 @@ def run_tasks(
             failed.set()
             raise
 
-    workers: list[Future[None]] = []
+    def assist(worker: Future[None]) -> None:
+        if worker.set_running_or_notify_cancel():
+            try:
+                drain()
+                worker.set_result(None)
+            except BaseException as error:
+                worker.set_exception(error)
+
+    # The futures are our own because `submit` can queue a job and still raise, returning none.
+    workers: list[Future[None]] = [Future() for _ in range(min(threads, len(items)) - 1)]
     try:
-        # No thread can start during interpreter shutdown; the caller then does all the work.
+        # If no thread can start (interpreter shutdown, a limit), the caller does the work.
         with contextlib.suppress(RuntimeError):
-            for _ in range(min(threads, len(items)) - 1):
-                workers.append(_pool.submit(drain))
+            for worker in workers:
+                _pool.submit(assist, worker)
         drain()
         for worker in workers:
             if not worker.cancel():
