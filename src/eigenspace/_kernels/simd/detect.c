@@ -1,7 +1,7 @@
 /* Which tables this processor, and its operating system, can run. Compiled with no extensions. */
 #include "tiles.h"
 
-extern const es_tiles es_portable, es_avx2;
+extern const es_tiles es_portable, es_avx2, es_avx512, es_neon, es_neon_dot;
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -22,6 +22,27 @@ static int has_avx2(void)
            && (saved_state() & xmm_and_ymm) == xmm_and_ymm
            && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
 }
+
+static int has_avx512(void)
+{
+    const unsigned needed = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+    const unsigned masks_and_zmm = 0xe0;
+    unsigned a, b, c, d;
+    return has_avx2() && (saved_state() & masks_and_zmm) == masks_and_zmm
+           && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & needed) == needed
+           && (c & bit_AVX512VNNI);
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static int has_dot_product(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD) /* as on every Apple processor */
+static int has_dot_product(void) { return 1; }
+
+#elif defined(__aarch64__)
+static int has_dot_product(void) { return 0; }
 #endif
 
 const es_tiles *es_runnable_tiles(int i)
@@ -29,6 +50,12 @@ const es_tiles *es_runnable_tiles(int i)
 #ifdef __x86_64__
     if (has_avx2() && i-- == 0)
         return &es_avx2;
+    /* Second, and so never the default, until it has been run and timed on a real processor. */
+    if (has_avx512() && i-- == 0)
+        return &es_avx512;
+#elif defined(__aarch64__)
+    if (i-- == 0)
+        return has_dot_product() ? &es_neon_dot : &es_neon;
 #endif
     return i == 0 ? &es_portable : NULL;
 }

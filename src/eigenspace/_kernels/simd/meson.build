@@ -3,6 +3,9 @@ tile_sources = files('single.c', 'double.c', 'pairs.c', 'sparse.c', 'search.c', 
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   instruction_sets += {'avx2': ['-mavx2', '-mfma', '-mf16c']}
+  instruction_sets += {'avx512': ['-mfma', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni']}
+elif host_machine.cpu_family() == 'aarch64'
+  instruction_sets += {'neon': [], 'neon_dot': ['-march=armv8.2-a+dotprod', '-DES_DOT_PRODUCT']}
 endif
 
 tile_options = ['warning_level=2', 'werror=true']
@@ -11,7 +14,7 @@ foreach name, flags : instruction_sets
   tile_tables += static_library(
     name,
     tile_sources,
-    c_args: flags + '-DES_VECTOR_HEADER="vector_@0@.h"'.format(name),
+    c_args: flags + '-DES_VECTOR_HEADER="vector_@0@.h"'.format(name.split('_')[0]),
     gnu_symbol_visibility: 'hidden',
     override_options: tile_options,
   )

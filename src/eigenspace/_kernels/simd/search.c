@@ -240,17 +240,14 @@ static double distance(const double *query, const char *point, int type, ptrdiff
 
 static double byte_distance(const uint8_t *query, const uint8_t *point, ptrdiff_t count)
 {
-    typedef int16_t shorts __attribute__((vector_size(ES_VECTOR_BYTES)));
     enum { RUN = 32768 }; /* 255^2 times this fits in int32 */
-    const ptrdiff_t whole = count / PAIR_VALUES * PAIR_VALUES;
+    const ptrdiff_t whole = count / ES_GAP_BYTES * ES_GAP_BYTES;
     int64_t total = 0;
     ptrdiff_t p = 0;
     while (p < whole) {
         vi32 sum = {0};
-        for (const ptrdiff_t stop = least(whole, p + RUN); p < stop; p += PAIR_VALUES) {
-            const vi32 gap = (vi32)((shorts)load_uint8_pairs(query + p) - (shorts)load_uint8_pairs(point + p));
-            sum = add_pair_products(gap, gap, sum);
-        }
+        for (const ptrdiff_t stop = least(whole, p + RUN); p < stop; p += ES_GAP_BYTES)
+            sum = add_squared_gaps(query + p, point + p, sum);
         total += total_i32(sum);
     }
     for (; p < count; p++)

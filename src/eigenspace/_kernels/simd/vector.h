@@ -27,6 +27,18 @@ ES_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; }
 ES_INLINE vf64 splat_f64(double x) { return x - (vf64){0}; }
 ES_INLINE vi32 splat_pair(const void *p) { return *(const any_i32 *)p + (vi32){0}; }
 
+#ifndef ES_GAP_BYTES /* unless the instruction set has a better way */
+#define ES_GAP_BYTES (2 * F32_WIDTH)
+
+/* Adds the squared differences of ES_GAP_BYTES bytes into the lanes of c, in any order. */
+ES_INLINE vi32 add_squared_gaps(const uint8_t *a, const uint8_t *b, vi32 c)
+{
+    typedef int16_t shorts __attribute__((vector_size(ES_VECTOR_BYTES)));
+    const vi32 gap = (vi32)((shorts)load_uint8_pairs(a) - (shorts)load_uint8_pairs(b));
+    return add_pair_products(gap, gap, c);
+}
+#endif
+
 /* c (+)= v */
 ES_INLINE void flush_f64(double *c, vf64 v, int overwrite)
 {

@@ -1,0 +1,234 @@
+/* The tiles of tiles.h. */
+#include <math.h>
+
+#include "check.h"
+
+static int type_of(const es_real_tiles *real) { return real->size == 8 ? ES_FLOAT64 : ES_FLOAT32; }
+
+static es_panels new_panels(const es_real_tiles *real, ptrdiff_t lanes, ptrdiff_t depth, int most)
+{
+    const ptrdiff_t count = (lanes + real->width - 1) / real->width, values = depth * real->width;
+    return (es_panels){numbers(count * values, type_of(real), most), values * real->size, count, depth};
+}
+
+static double cell(const es_real_tiles *real, const es_panels *panels, ptrdiff_t lane, ptrdiff_t p)
+{
+    const char *panel = panels->data + lane / real->width * panels->stride;
+    return get(panel, p * real->width + lane % real->width, type_of(real));
+}
+
+static double factor(const es_real_tiles *real, const void *factors, ptrdiff_t i, double absent)
+{
+    return factors ? get(factors, i, type_of(real)) : absent;
+}
+
+enum { LANES_FIRST, DEPTH_FIRST, SPACED, LANES_REVERSED, DEPTH_REVERSED, LAYOUTS };
+
+static es_block new_block(ptrdiff_t lanes, ptrdiff_t depth, int type, ptrdiff_t layout)
+{
+    const ptrdiff_t size = es_type_size(type), count = lanes * depth * (layout == SPACED ? 2 : 1);
+    const int by_depth = layout == DEPTH_FIRST || layout == LANES_REVERSED;
+    char *data = numbers(count, type, 255);
+    es_block block = {data, data + count * size, lanes, depth, by_depth ? depth * size : size,
+                      by_depth ? size : lanes * size, type};
+    if (layout == SPACED)
+        block.lane_stride *= 2, block.depth_stride *= 2;
+    if (layout == LANES_REVERSED)
+        block.data += (lanes - 1) * block.lane_stride, block.lane_stride *= -1;
+    if (layout == DEPTH_REVERSED)
+        block.data += (depth - 1) * block.depth_stride, block.depth_stride *= -1;
+    return block;
+}
+
+static double entry(const es_block *block, ptrdiff_t lane, ptrdiff_t p)
+{
+    return get(block->data + lane * block->lane_stride + p * block->depth_stride, 0, block->type);
+}
+
+static void check_pack(const es_real_tiles *real)
+{
+    const int w = real->width;
+    EACH(type, ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8) FOR(layout, LAYOUTS) FOR(shifted, 3)
+    EACH(lanes, 1, w - 1, w, w + 1, 4 * w + 3) EACH(depth, 1, w - 1, w, 2 * w + 9) {
+        const es_block block = new_block(lanes, depth, (int)type, layout);
+        const void *across = shifted == 1 ? numbers(lanes, type_of(real), 99) : NULL;
+        const void *along = shifted == 2 ? numbers(depth, type_of(real), 99) : NULL;
+        const es_panels panels = new_panels(real, lanes, depth, 9);
+        real->pack(&block, across, along, &panels);
+        FOR(p, depth) FOR(lane, panels.count * w) {
+            if (lane < lanes)
+                EXPECT(cell(real, &panels, lane, p), entry(&block, lane, p)
+                       - factor(real, across, lane, 0) - factor(real, along, p, 0));
+            else
+                EXPECT(isfinite(cell(real, &panels, lane, p)) != 0, 1);
+        }
+        release();
+    }
+}
+
+static void check_every_half(const es_real_tiles *real)
+{
+    enum { HALVES = 65536 };
+    uint16_t *halves = space(2 * HALVES);
+    FOR(i, HALVES) halves[i] = (uint16_t)i;
+    const es_block block = {(char *)halves, (char *)(halves + HALVES), HALVES, 1, 2, 0, ES_FLOAT16};
+    const es_panels panels = new_panels(real, HALVES, 1, 0);
+    real->pack(&block, NULL, NULL, &panels);
+    FOR(i, HALVES) EXPECT(cell(real, &panels, i, 0), get(halves, i, ES_FLOAT16));
+    release();
+}
+
+static void check_scale_and_sum(const es_real_tiles *real)
+{
+    const int w = real->width, type = type_of(real);
+    EACH(lanes, 1, w, 2 * w + 1) EACH(depth, 1, 7, 8, 27) FOR(given, 4) {
+        const es_panels panels = new_panels(real, lanes, depth, 9);
+        const void *across = given & 1 ? numbers(lanes, type, 9) : NULL;
+        const void *along = given & 2 ? numbers(depth, type, 9) : NULL;
+        double *sums = space(8 * panels.count * w), *squares = space(8 * panels.count * w);
+        double *before = space(8 * lanes * depth);
+        FOR(lane, lanes) sums[lane] = squares[lane] = 5;
+        real->sum(&panels, along, sums, across ? squares : NULL);
+        FOR(lane, lanes) {
+            double sum = 5, square = 5;
+            FOR(p, depth) {
+                const double x = before[lane * depth + p] = cell(real, &panels, lane, p);
+                sum += x * factor(real, along, p, 1);
+                square += across ? x * x : 0;
+            }
+            EXPECT(sums[lane], sum);
+            EXPECT(squares[lane], square);
+        }
+        real->scale(&panels, lanes, across, along);
+        FOR(lane, lanes) FOR(p, depth)
+            EXPECT(cell(real, &panels, lane, p), before[lane * depth + p]
+                   * factor(real, across, lane, 1) * factor(real, along, p, 1));
+        release();
+    }
+}
+
+/* `pairs` is NULL for the real tile. With `extreme`, every product is the largest allowed. */
+static void check_product(const es_real_tiles *real, const es_pair_tiles *pairs, int rows,
+                          int vectors, ptrdiff_t depth, int overwrite, int extreme)
+{
+    const ptrdiff_t w = real->width, lanes = vectors * w, ldc = lanes + 3;
+    es_panels a = new_panels(real, rows, depth, pairs ? 255 : 99);
+    es_panels b = new_panels(real, lanes, depth, pairs ? 255 : 99);
+    if (extreme) {
+        FOR(i, a.count * depth * w) put(a.data, i, ES_FLOAT32, -255);
+        FOR(i, b.count * depth * w) put(b.data, i, ES_FLOAT32, i % 2 ? 255 : -255);
+    }
+    double *c = numbers(ES_TILE_ROWS * ldc, ES_FLOAT64, 99), *wanted = space(8 * ES_TILE_ROWS * ldc);
+    FOR(i, ES_TILE_ROWS) FOR(j, ldc) {
+        const int inside = i < rows && j < lanes;
+        wanted[i * ldc + j] = inside && overwrite ? 0 : c[i * ldc + j];
+        FOR(p, inside ? depth : 0) wanted[i * ldc + j] += cell(real, &a, i, p) * cell(real, &b, j, p);
+    }
+    if (pairs) {
+        pairs->pair_up(&a);
+        pairs->pair_up(&b);
+        EXPECT(a.depth, (depth + 1) / 2);
+    }
+    const uintptr_t start = (uintptr_t)b.data;
+    es_lookahead ahead = {start, start + 100, 100, 256, depth % 4};
+    es_product tile = {.b = b.data, .c = c, .ahead = &ahead, .depth = a.depth,
+                       .a_step = w * real->size, .b_stride = b.stride, .ldc = ldc,
+                       .rows = rows, .vectors = vectors, .overwrite = overwrite};
+    FOR(i, rows) tile.a[i] = a.data + i / w * a.stride + i % w * real->size;
+    (pairs ? pairs->multiply : real->multiply)(&tile);
+    FOR(i, ES_TILE_ROWS * ldc) EXPECT(c[i], wanted[i]);
+    release();
+}
+
+static void check_multiply(const es_real_tiles *real, const es_pair_tiles *pairs)
+{
+    FOR(rows, ES_TILE_ROWS) FOR(vectors, pairs ? pairs->vectors : real->vectors) FOR(overwrite, 2)
+    EACH(depth, 1, 2, 3, 4, 9, 66, 259)
+        check_product(real, pairs, (int)rows + 1, (int)vectors + 1, depth, (int)overwrite, 0);
+    if (pairs)
+        check_product(real, pairs, ES_TILE_ROWS, 1, 16384, 1, 1);
+}
+
+static void check_dots(const es_real_tiles *real)
+{
+    const int w = real->width, type = type_of(real);
+    EACH(count, 1, 8, 11) EACH(depth, 1, w - 1, w, 3 * w + 1, 130 * w + 1) {
+        const void *row = numbers(depth, type, 99), *lines = numbers(count * depth, type, 99);
+        double *out = space(8 * count);
+        real->dots(row, lines, depth * real->size, count, depth, out);
+        FOR(i, count) {
+            double dot = 0;
+            FOR(p, depth) dot += get(row, p, type) * get(lines, i * depth + p, type);
+            EXPECT(out[i], dot);
+        }
+        release();
+    }
+}
+
+static void check_sparse(const es_sparse_tiles *sparse, int width)
+{
+    enum { ROWS = 6, COLUMNS = 9, STORED = ROWS * (ROWS - 1) / 2 }; /* row i has i entries */
+    EACH(type, ES_FLOAT64, ES_FLOAT32) FOR(wide, 2) EACH(vectors, 1, 2, 3, 4, 7, 9) {
+        const ptrdiff_t count = vectors * width;
+        int64_t starts[ROWS + 1] = {0}, indices[STORED];
+        int32_t narrow_starts[ROWS + 1] = {0}, narrow_indices[STORED];
+        FOR(i, ROWS) starts[i + 1] = narrow_starts[i + 1] = (int32_t)(starts[i] + i);
+        FOR(i, STORED) indices[i] = narrow_indices[i] = COLUMNS / 2 + draw(COLUMNS / 2);
+        const es_sparse matrix = {wide ? (void *)starts : narrow_starts,
+                                  wide ? (void *)indices : narrow_indices,
+                                  numbers(STORED, (int)type, 99), ROWS, (int)wide, (int)type};
+        double *tall = numbers(COLUMNS * count, ES_FLOAT64, 99), *wanted = space(8 * COLUMNS * count);
+        double *gathered = numbers(ROWS * count, ES_FLOAT64, 99);
+        sparse->gather(&matrix, tall, count, gathered);
+        FOR(i, COLUMNS * count) wanted[i] = tall[i];
+        FOR(row, ROWS) FOR(j, count) {
+            double sum = 0;
+            for (int64_t i = starts[row]; i < starts[row + 1]; i++) {
+                const double value = get(matrix.values, i, (int)type);
+                sum += value * tall[indices[i] * count + j];
+                wanted[indices[i] * count + j] += value * gathered[row * count + j];
+            }
+            EXPECT(gathered[row * count + j], sum);
+        }
+        sparse->scatter(&matrix, gathered, count, tall);
+        FOR(i, COLUMNS * count) EXPECT(tall[i], wanted[i]);
+        release();
+    }
+}
+
+static void check_unpack(es_unpack *unpack, int w)
+{
+    EACH(type, ES_FLOAT64, ES_FLOAT32) FOR(layout, LAYOUTS) FOR(given, 4)
+    EACH(lanes, 1, w, 2 * w + 1) EACH(depth, 1, w, 2 * w + 1) {
+        const ptrdiff_t ldc = (lanes + w - 1) / w * w;
+        double *c = numbers(depth * ldc, ES_FLOAT64, 99);
+        const double *scale = given & 1 ? numbers(depth, ES_FLOAT64, 9) : NULL;
+        const double *offset = given & 2 ? numbers(depth, ES_FLOAT64, 9) : NULL;
+        const es_block out = new_block(lanes, depth, (int)type, layout);
+        EXPECT(unpack(c, ldc, scale, offset, &out), 1);
+        FOR(lane, lanes) FOR(p, depth)
+            EXPECT(entry(&out, lane, p),
+                   c[p * ldc + lane] * (scale ? scale[p] : 1) + (offset ? offset[p] : 0));
+        double *odd = c + (given & 1 ? (depth - 1) * ldc : 0) + (given & 2 ? lanes - 1 : 0);
+        *odd = NAN;
+        EXPECT(unpack(c, ldc, NULL, NULL, &out), 0);
+        *odd = 1e39; /* past float32 */
+        EXPECT(unpack(c, ldc, NULL, NULL, &out), type == ES_FLOAT64);
+        release();
+    }
+}
+
+void check_products(const es_tiles *tiles)
+{
+    FOR(single, 2) {
+        const es_real_tiles *real = single ? tiles->f32 : tiles->f64;
+        check_pack(real);
+        check_every_half(real);
+        check_scale_and_sum(real);
+        check_multiply(real, NULL);
+        check_dots(real);
+    }
+    check_multiply(tiles->f32, tiles->pairs);
+    check_sparse(tiles->sparse, tiles->f64->width);
+    check_unpack(tiles->unpack, tiles->f64->width);
+}
