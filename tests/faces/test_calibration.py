@@ -41,7 +41,7 @@ def rates(faces, method, probe_sets):
             model.fit(images[gallery], labels[gallery])
             rejected.append(model.score(images[strangers], ["?"] * 100))
             accepted.append(model.score(images[probes], labels[probes]))
-    return np.mean(rejected), np.mean(accepted)
+    return float(np.mean(rejected)), float(np.mean(accepted))
 
 
 @pytest.mark.slow

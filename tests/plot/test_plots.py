@@ -109,10 +109,17 @@ def test_biplot(ax):
     frame = pd.DataFrame(X[:, [0, 3, 9]], columns=NAMES)
     pca = es.PCA().set_output(transform="pandas").fit(frame)
     assert es.plot.biplot(pca, frame, ax=ax) is ax
-    places = {text.get_text(): text.get_position() for text in ax.texts}
+    arrows, names = ax.texts[::2], ax.texts[1::2]
+    places = {name.get_text(): arrow.xy for arrow, name in zip(arrows, names, strict=True)}
     ratios = np.array([places[name] for name in NAMES]) / np.asarray(pca.loadings_)[:, :2]
     assert_allclose(ratios, abs(ratios[0, 0]))
     assert drawn_texts(ax) >= set(NAMES)
+
+
+def test_names_of_parallel_arrows_do_not_overlap(ax):
+    twins = X[:, [0, 0, 0, 9]]
+    es.plot.biplot(es.PCA(2).fit(twins), twins, ax=ax)
+    assert np.diff(sorted(name.get_rotation() for name in ax.texts[1::2])).min() > 5
 
 
 def test_neighbors(ax):

@@ -14,6 +14,12 @@ from ._common import LITERAL, MOST_NAMES, axes, groups, legend, pca_of, rows_of,
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# On a biplot of ordinary size: the radians between two names, and a letter's width as a share of
+# the longest arrow.
+_NAME_ANGLE, _LETTER = 0.1, 0.04
+# Rows numbered on a monitoring chart; more would run together.
+_MARKED = 10
+
 
 def covariance(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """A heat map of a covariance matrix.
@@ -98,33 +104,48 @@ def biplot(
     """
     pca = pca_of(model)
     names = _feature_names(pca, names, pca.components_.shape[1])
-    ax, points = _scatter(pca, X, labels, pair, ax, alpha=0.35)
+    ax, points = _scatter(pca, X, labels, pair, ax, alpha=0.5)
     tips = pca.components_[list(pair)].real.T * np.sqrt(pca.explained_variance_[list(pair)])
     lengths = np.hypot(*tips.T)
-    tips *= np.hypot(*points.T).max() / (lengths.max() or 1)
-    for at in np.argsort(-lengths, kind="stable")[:MOST_NAMES]:
+    reach = np.hypot(*points.T).max()
+    tips *= reach / (lengths.max() or 1)
+    drawn = np.argsort(-lengths, kind="stable")[:MOST_NAMES]
+    for at, angle in zip(drawn, _fanned(np.arctan2(tips[drawn, 1], tips[drawn, 0])), strict=True):
         _arrow(ax, tips[at], "0.25")
-        # Written along its arrow, a name collides only with those of parallel arrows.
-        angle, is_left = np.degrees(np.arctan2(tips[at, 1], tips[at, 0])), tips[at, 0] < 0
+        direction = np.array([np.cos(angle), np.sin(angle)])
+        start, is_left = np.hypot(*tips[at]) * direction, direction[0] < 0
         ax.text(
-            tips[at, 0],
-            tips[at, 1],
+            start[0],
+            start[1],
             names[at],
-            rotation=angle + 180 * is_left,
+            rotation=np.degrees(angle) + 180 * is_left,
             rotation_mode="anchor",
             ha="right" if is_left else "left",
             va="center",
             fontsize="small",
             **LITERAL,
         )
-    ax.margins(0.25)
+        ax.update_datalim([start + direction * reach * _LETTER * len(names[at])])
+    ax.autoscale_view()
     return ax
+
+
+def _fanned(angles: Array) -> Array:
+    """`angles`, moved apart as little as needed to leave room for a line of text between."""
+    order = np.argsort(angles)
+    gaps = np.diff(angles[order], append=angles[order[0]] + 2 * np.pi)
+    order = np.roll(order, -1 - gaps.argmax())  # cut the circle at its widest gap
+    steps = _NAME_ANGLE * np.arange(len(angles))
+    slack = (angles[order] - angles[order[0]]) % (2 * np.pi) - steps
+    # The mean of the least rising curve above `slack` and the greatest below it.
+    rising = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+    return np.asarray((angles[order[0]] + rising + steps)[np.argsort(order)])
 
 
 def monitoring(model: Any, X: Any, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
     """Each row's Hotelling T² against its Q residual, with the two control limits.
 
-    The 20 rows furthest beyond a limit are marked with their positions in `X`.
+    The 10 rows furthest beyond a limit are marked with their positions in `X`.
 
     Parameters
     ----------
@@ -146,7 +167,7 @@ def monitoring(model: Any, X: Any, *, alpha: float = 0.05, ax: Axes | None = Non
         ax.axvline(t2_limit, color="0.4", linestyle="--"),
     ]
     ax.axhline(q_limit, color="0.4", linestyle="--")
-    for at in np.argsort(-excess)[: min(MOST_NAMES, beyond.sum())]:
+    for at in np.argsort(-excess)[: min(_MARKED, beyond.sum())]:
         ax.annotate(str(at), (t2[at], q[at]), (3, 3), textcoords="offset points", size="x-small")
     legend(ax, handles, ["within", "beyond", f"limits, α = {alpha:g}"])
     ax.set(xlabel="Hotelling's T²", ylabel="Q residual", xlim=(0, None), ylim=(0, None))

@@ -16,8 +16,8 @@ from ._common import LITERAL, axes, leading, pca_of, read_counts
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The space beside and above a picture, as shares of its width; the caption goes above.
-_GAP, _HEADROOM = 0.08, 0.3
+# The space between pictures and the height of a caption's line, as shares of a picture's width.
+_GAP, _LINE = 0.08, 0.2
 # The width of a picture on a new figure, in inches.
 _INCHES = 1.25
 
@@ -113,11 +113,12 @@ def _stack(images: Any) -> Array:
 def _grid(cells: Sequence[tuple[Array, str, Any, Any]], columns: int, ax: Axes | None) -> Axes:
     """Draw each (picture, caption, black, white), in units of a picture's width."""
     height = cells[0][0].shape[0] / cells[0][0].shape[1]
-    across, down = 1 + _GAP, height + _HEADROOM
+    headroom = _GAP + _LINE * max(1 + caption.count("\n") for _, caption, _, _ in cells)
+    across, down = 1 + _GAP, height + headroom
     right, bottom = columns * across - _GAP, math.ceil(len(cells) / columns) * down
     ax = axes(ax, (_INCHES * right, _INCHES * bottom))
     for at, (picture, caption, black, white) in enumerate(cells):
-        x, y = at % columns * across, at // columns * down + _HEADROOM
+        x, y = at % columns * across, at // columns * down + headroom
         ax.imshow(picture, "gray", vmin=black, vmax=white, extent=(x, x + 1, y + height, y))
         ax.text(x + 0.5, y - 0.02, caption, ha="center", va="bottom", size="small", **LITERAL)
     ax.set(xlim=(0, right), ylim=(bottom, 0))
