@@ -98,6 +98,11 @@ class TestFrames:
             read_rows(frame({"a": [1.0, 2.0], "city": column}))
 
 
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="collect"):
+        read_rows(pl.LazyFrame({"a": [1.0]}))
+
+
 def test_mixed_column_names_are_refused():
     with pytest.raises(TypeError, match="mix strings"):
         feature_names(pd.DataFrame({"a": [1], 0: [2]}), 2)

@@ -164,6 +164,8 @@ def test_float32_whose_squares_leave_its_range(make_pca, correlated, scale):
     want = make_pca(whiten=True).fit(X)
     assert_allclose(pca.explained_variance_ / scale**2, want.explained_variance_, rtol=1e-5)
     assert_allclose(pca.transform(X * np.float32(scale)), want.transform(X), atol=1e-4)
+    scaled = make_pca(standardize=True).fit(X * np.float32(scale))
+    assert_allclose(scaled.get_covariance() / scale**2, np.cov(X.T), atol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1e170, 1e-170])

@@ -118,6 +118,11 @@ def test_fit_covariance_equals_fit(correlated, assert_matches, dtype, options):
     assert (pca.n_samples_, pca.singular_values_) == (0, None)
 
 
+def test_a_float32_covariance_does_not_round_a_float64_mean():
+    pca = es.PCA().fit_covariance(np.diag(np.float32([2, 1])), [1e8 + 1, 0])
+    assert_array_equal(pca.transform([[1e8, 0]]), [[-1, 0]])
+
+
 def test_fit_covariance_takes_the_names_of_a_frame(correlated):
     frame = pd.DataFrame(correlated(20, 3), columns=list("abc"))
     pca = es.PCA().fit_covariance(frame.cov(), frame.mean())

@@ -67,6 +67,18 @@ def test_a_short_first_batch(correlated, assert_matches):
     assert_matches(pca.partial_fit(X[1:]), X)
 
 
+def test_empty_batches_alone_give_no_results():
+    pca, moments = (cls(ddof=0).partial_fit(np.empty((0, 3))) for cls in STREAMING)
+    for model, name in [
+        (pca, "mean_"),
+        (pca, "var_"),
+        (moments, "mean_"),
+        (moments, "covariance_"),
+    ]:
+        with pytest.raises(NotFittedError, match="n_samples=0"):
+            getattr(model, name)
+
+
 @pytest.mark.parametrize("rows", [10, 600])
 def test_a_drifting_stream_far_from_the_origin(correlated, assert_matches, rows):
     batches = [correlated(rows, 5) + number + 1e6 for number in range(12)]

@@ -46,6 +46,8 @@ def frame_values(X: Any) -> Rows | None:
         return _polars_frame(X)
     if is_instance(X, "polars", "Series"):
         return _polars_column(X)
+    if is_instance(X, "polars", "LazyFrame"):
+        raise TypeError("A polars LazyFrame has no values yet. Call collect() on it first.")
     return None
 
 

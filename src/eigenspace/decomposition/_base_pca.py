@@ -24,6 +24,7 @@ from ._choice import Choice, check_n_components
 from ._dask import is_dask, known_columns, map_rows
 from ._fitted import Fitted
 from ._missing import fill
+from .solvers import Request
 
 T = TypeVar("T")
 
@@ -88,6 +89,15 @@ class BasePCA(Transformer):
         check_flag("progress", self.progress)
         check_number("ddof", self.ddof)
         return check_n_components(self.n_components)
+
+    def _new_request(self, **more: Any) -> Request:
+        return Request(
+            center=bool(self.center),
+            standardize=bool(self.standardize),
+            ddof=float(self.ddof),
+            n_jobs=self.n_jobs,
+            **more,
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

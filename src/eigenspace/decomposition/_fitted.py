@@ -58,7 +58,7 @@ class Fitted:
         """The model of a solver's result. Give the rows too, if they can be read again."""
         dtype = result_type(input_type)
         variances, total = spectrum.variances, float(spectrum.total_variance)
-        real = np.float32 if dtype.char in "fF" and _fit_in_single(variances) else np.float64
+        real = np.float32 if dtype.char in "fF" and _fit_in_single(spectrum) else np.float64
         singular_values = np.sqrt(variances * max(spectrum.weight - request.ddof, 0))
         rest = rest_variance(spectrum, request, input_type, X, weights)
         return cls(
@@ -130,7 +130,9 @@ def check_saved(name: str, value: Any, shape: tuple[int | None, ...], kinds: str
         raise ValueError(f"The saved {name} is not an array of finite numbers of shape {shape}.")
 
 
-def _fit_in_single(variances: Array) -> bool:
-    """Whether float32 holds these squares; it need not, though it held the data."""
-    live = variances[variances > 0]
-    return not live.size or bool(_SINGLE.tiny <= live[-1] and live[0] <= _SINGLE.max)
+def _fit_in_single(spectrum: Spectrum) -> bool:
+    """Whether float32 holds the variances; it need not, though it held the data."""
+    squares = spectrum.variances[spectrum.variances > 0]
+    if spectrum.scale is not None:
+        squares = np.append(squares, spectrum.scale**2)
+    return not squares.size or bool(_SINGLE.tiny <= squares.min() and squares.max() <= _SINGLE.max)

@@ -101,12 +101,7 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
         choice = check_n_components(self.n_components)
         if isinstance(choice, int) and choice > stream.width:
             raise ValueError(f"n_components={choice} is more than n_features={stream.width}.")
-        request = Request(
-            center=bool(self.center),
-            standardize=bool(self.standardize),
-            ddof=float(self.ddof),
-            n_jobs=self.n_jobs,
-        )
+        request = self._new_request()
         if complete:
             _completed(request, choice, stream)
         self._fitted = Lazy(functools.partial(_solve, stream, request, choice))

@@ -201,11 +201,11 @@ class PCA(BasePCA):
             matrix = matrix.astype(result_type(matrix.dtype, np.dtype(np.complex64)))
         if not self.center:
             second_moment = matrix + np.outer(centre, centre.conj())
-            matrix, centre = second_moment.astype(matrix.dtype), np.zeros(d)
+            matrix, centre = second_moment.astype(matrix.dtype), np.zeros_like(centre)
         request = self._request(choice, 0, d, matrix.dtype)
         spectrum = solve_covariance(matrix, centre, request)
-        fitted = Fitted.from_spectrum(spectrum, request, matrix.dtype)
-        return self._store(fitted, feature_names(cov, d))
+        dtype = matrix.dtype if mean is None else result_type(matrix.dtype, centre.dtype)
+        return self._store(Fitted.from_spectrum(spectrum, request, dtype), feature_names(cov, d))
 
     def _check_parameters(self) -> Choice:
         check_choice("svd_solver", self.svd_solver, _SOLVERS)
@@ -223,15 +223,8 @@ class PCA(BasePCA):
     def _request(
         self, choice: Choice, size: float, d: int, dtype: np.dtype[Any], tick: Tick | None = None
     ) -> Request:
-        return Request(
-            keep=what_to_keep(choice, size, d, dtype.kind == "c"),
-            center=bool(self.center),
-            standardize=bool(self.standardize),
-            ddof=float(self.ddof),
-            solver=_SOLVERS[self.svd_solver],
-            n_jobs=self.n_jobs,
-            tick=tick,
-        )
+        keep = what_to_keep(choice, size, d, dtype.kind == "c")
+        return self._new_request(keep=keep, solver=_SOLVERS[self.svd_solver], tick=tick)
 
     def _store(self, fitted: Fitted, names: Array | None) -> Self:
         self._fitted = fitted

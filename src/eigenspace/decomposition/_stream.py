@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from .._base.estimator import not_fitted
 from .._base.frames import is_sparse
 from .._base.memory import require_memory
 from .._base.types import Array, Rows, Tick
@@ -109,6 +110,8 @@ class Stream:
 
     def held_rows(self) -> Batch:
         """The rows that are not in `folded`, as one batch."""
+        if not self.held:
+            raise not_fitted("No row with a positive weight has been seen: n_samples=0.")
         if len(self.held) == 1:
             return self.held[0]
         weights = None
@@ -120,14 +123,14 @@ class Stream:
 
     def moments(self, n_jobs: int | None) -> Moments:
         """The moments of all the rows."""
-        moments = _merge(self.folded, moments_of(*self.held_rows(), n_jobs) if self.held else None)
-        if moments is None:
-            raise ValueError("No row with a positive weight has been seen: n_samples=0.")
-        return moments
+        if self.folded and not self.held:
+            return self.folded
+        held = moments_of(*self.held_rows(), n_jobs)
+        return self.folded.merge(held) if self.folded else held
 
     def column_moments(self) -> tuple[Array, Array]:
         """The mean of each column and its variance with `ddof=0`, without a d × d matrix."""
-        if self.folded or not self.held:
+        if self.folded:
             moments = self.moments(None)
             return moments.mean.copy(), moments.scatter.diagonal().real / moments.weight
         columns = measure_columns(*self.held_rows(), None)
