@@ -2,7 +2,6 @@
 
 import decimal
 
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -140,7 +139,7 @@ def test_sparse_input_becomes_compressed_with_each_cell_once():
 
 
 def test_on_disk_arrays_stay_unread_only_on_request(tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
         for stored in (file.create_dataset("x", data=LISTS), zarr.array(np.array(LISTS))):
             assert read_rows(stored, on_disk=True) is stored
             assert_array_equal(read_rows(stored), np.array(LISTS), strict=True)

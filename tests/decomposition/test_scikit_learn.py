@@ -160,7 +160,7 @@ def test_weights_reach_a_step_by_name_and_by_routing(rng, assert_matches):
 )
 def test_frames_pass_through_a_column_transformer(correlated, container, frame):
     X = correlated(20, 3)
-    columns = make_column_transformer((es.PCA(1), ["a", "b"])).set_output(transform=container)
+    columns = make_column_transformer((es.PCA(1), [0, 1])).set_output(transform=container)
     result = clone(columns).fit_transform(frame(dict(zip("abc", X.T, strict=True))))
     assert isinstance(result, frame)
     assert list(result.columns) == ["pca__pca0"]

@@ -224,14 +224,15 @@ def map_rows(
         plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in types)
         dtype = np.result_type(*types) if plain else np.float64
     row_map = _RowMap(function, width, dtype)
-    shared = delayed(row_map)  # One task holds the model, so each worker gets it once.
     empty = row_map.empty
 
     if not _is_array(X):
         if columns is None:
-            return X.map_partitions(_apply, shared, meta=empty)
+            return X.map_partitions(_apply, row_map, meta=empty)
         meta = as_frame("pandas", empty, columns, X._meta)
-        return X.map_partitions(_apply_as_frame, shared, columns, meta=meta)
+        return X.map_partitions(_apply_as_frame, row_map, columns, meta=meta)
+    # One task holds the model, so each worker gets it once. Dask 2025.1 allows that only here.
+    shared = delayed(row_map)
     new_axes = dict(zip("k", empty.shape[1:], strict=False))
     result = blockwise(  # type: ignore[no-untyped-call]
         _apply, "ik"[: empty.ndim], X, "ij", shared, None, new_axes=new_axes, meta=empty
