@@ -155,16 +155,20 @@ def test_weights_reach_a_step_by_name_and_by_routing(rng, assert_matches):
             es.PCA().set_fit_request(groups=True)
 
 
-@pytest.mark.parametrize(
-    ("container", "frame"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)]
-)
-def test_frames_pass_through_a_column_transformer(correlated, container, frame):
+def test_a_pandas_frame_passes_through_a_column_transformer(correlated):
     X = correlated(20, 3)
-    columns = make_column_transformer((es.PCA(1), [0, 1])).set_output(transform=container)
-    result = clone(columns).fit_transform(frame(dict(zip("abc", X.T, strict=True))))
-    assert isinstance(result, frame)
+    columns = make_column_transformer((es.PCA(1), ["a", "b"])).set_output(transform="pandas")
+    result = clone(columns).fit_transform(pd.DataFrame(X, columns=list("abc")))
     assert list(result.columns) == ["pca__pca0"]
-    assert_allclose(result.to_numpy(), es.PCA(1).fit_transform(X[:, :2]), atol=1e-12)
+    assert_allclose(result, es.PCA(1).fit_transform(X[:, :2]), atol=1e-12)
+
+
+def test_a_polars_frame_passes_through_a_pipeline(correlated):
+    X = correlated(20, 3)
+    pipeline = make_pipeline(es.IncrementalPCA(2), es.PCA(1)).set_output(transform="polars")
+    result = pipeline.fit_transform(pl.DataFrame(X, schema=list("abc")))
+    assert pipeline[1].feature_names_in_.tolist() == ["incrementalpca0", "incrementalpca1"]
+    assert_allclose(result["pca0"], es.PCA(1).fit_transform(X)[:, 0], atol=1e-12)
 
 
 def test_a_column_of_embeddings_is_one_feature_for_each_entry(correlated):

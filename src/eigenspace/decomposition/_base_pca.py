@@ -330,6 +330,7 @@ class BasePCA(Transformer):
             ddof=fitted.ddof,
             center=fitted.center,
             alpha=alpha,
+            observed=fitted.observed,
         )
 
     def contributions(self, X: Any, statistic: str = "q") -> Any:

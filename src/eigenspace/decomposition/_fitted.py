@@ -40,6 +40,7 @@ class Fitted:
     noise_variance: float
     rest_variance: float  # The sum of the eigenvalues that were not kept.
     outline: Array
+    observed: float  # The share of the cells that were not gaps.
     count: int
     weight: float
     ddof: float
@@ -71,6 +72,7 @@ class Fitted:
             noise_variance=rest / max(rest_count(spectrum), 1),
             rest_variance=rest,
             outline=spectrum.outline,
+            observed=float(spectrum.observed),
             count=int(spectrum.count),
             weight=float(spectrum.weight),
             ddof=request.ddof,
