@@ -1,5 +1,7 @@
 import datetime
 import enum
+import gzip
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,9 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn import neighbors as theirs
+from sklearn.pipeline import make_pipeline
 
-from eigenspace.neighbors import KNeighborsClassifier
+from eigenspace import PCA, KNeighborsClassifier
 
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 LINE = np.arange(3.0)[:, None]
 Suit = enum.Enum("Suit", "SPADES HEARTS")
 
@@ -147,3 +151,14 @@ def test_raw_pixels_recognise_the_known_number_of_faces(faces):
         model = KNeighborsClassifier(1).fit(X[~test], person[~test])
         right.append((model.predict(X[test]) == person[test]).sum())
     assert (right[-1], sum(right)) == (37, 391)
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
+def test_fifty_scores_recognise_the_known_number_of_garments():
+    def read(name, header):
+        packed = (FASHION / f"{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
+
+    train, test = (read(f"{part}-images-idx3", 16).reshape(-1, 784) for part in ("train", "t10k"))
+    model = make_pipeline(PCA(50), KNeighborsClassifier(1)).fit(train, read("train-labels-idx1", 8))
+    assert (model.predict(test) == read("t10k-labels-idx1", 8)).sum() == 8421

@@ -68,7 +68,7 @@ def common_type(arrays: list[Array]) -> np.dtype[Any]:
     return np.dtype(object)
 
 
-def _encode(labels: Array) -> tuple[Array, Array]:
+def encode(labels: Array) -> tuple[Array, Array]:
     """The distinct labels, and each label's position among them.
 
     They are sorted, or in order of first appearance if they cannot be compared.
@@ -129,7 +129,7 @@ class Labels:
                 at = self.classes.searchsorted(labels)
                 if (at < len(self.classes)).all() and (self.classes[at] == labels).all():
                     return self, at
-        classes, moved = _encode(np.concatenate([self.classes, labels], dtype=dtype))
+        classes, moved = encode(np.concatenate([self.classes, labels], dtype=dtype))
         kept = moved[self._position_of]
         new = np.ones(len(classes), dtype=bool)
         new[kept] = False
