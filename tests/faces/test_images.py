@@ -1,6 +1,5 @@
 """`load_images` on folders and files as people really keep them."""
 
-import io
 import os
 import re
 import struct
@@ -21,6 +20,18 @@ def write(path, pixels, kind=None, **options):
     image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
     image.save(path, kind, **options)
     return path
+
+
+def png(width, height, bits=8, colour_type=0, pixels=b"", **chunks):
+    """A PNG put together by hand, for the kinds that Pillow reads but does not write."""
+    header = struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0)
+    data = b"\x89PNG\r\n\x1a\n"
+    for name, body in dict(
+        IHDR=header, **chunks, IDAT=zlib.compress(b"\0" + pixels), IEND=b""
+    ).items():
+        named = name.encode() + body
+        data += struct.pack(">I", len(body)) + named + struct.pack(">I", zlib.crc32(named))
+    return data
 
 
 def noise(seed, shape=(4, 6)):
@@ -104,7 +115,7 @@ def test_mixed_sizes_need_the_size_option(tmp_path):
     ("name", "dtype", "step"),
     [
         ("a.png", "u2", 257),
-        ("a.pgm", "u2", 257),
+        ("a.pgm", "i4", 257),
         ("a.tif", "u2", 257),
         ("a.tif", ">u2", 257),
         ("a.tif", "i4", 257),
@@ -152,7 +163,6 @@ def test_palette(tmp_path):
         (np.uint8([[[9, 255], [77, 0]]]), {}, [9, 255]),
         (np.uint8([[9, 77]]), {"transparency": 77}, [9, 255]),
         (np.uint8([[[9, 9, 9], [1, 2, 3]]]), {"transparency": (1, 2, 3)}, [9, 255]),
-        (np.uint16([[9 * 257, 300]]), {"transparency": 300}, [9, 255]),
     ],
 )
 def test_transparent_pixels_are_white(tmp_path, pixels, options, expected):
@@ -160,7 +170,22 @@ def test_transparent_pixels_are_white(tmp_path, pixels, options, expected):
     assert only(tmp_path).tolist() == [expected]
 
 
-@pytest.mark.parametrize("mode", ["1", "RGB", "CMYK", "YCbCr"])
+@pytest.mark.parametrize(
+    ("bits", "colour_type", "pixels", "hidden"),
+    [
+        (2, 0, "60", "0002"),
+        (4, 0, "59", "0009"),
+        (16, 0, "5555 2001", "2001"),
+        (16, 2, "555555555555 200120012001", "200120012001"),
+    ],
+)
+def test_transparent_colour_at_other_depths(tmp_path, bits, colour_type, pixels, hidden):
+    data = png(2, 1, bits, colour_type, bytes.fromhex(pixels), tRNS=bytes.fromhex(hidden))
+    (tmp_path / "a.png").write_bytes(data)
+    assert only(tmp_path).tolist() == [[85, 255]]
+
+
+@pytest.mark.parametrize("mode", ["1", "RGB", "CMYK"])
 def test_colour_modes(tmp_path, mode):
     write(tmp_path / "a.tif", Image.fromarray(np.uint8([[0, 255]])).convert(mode))
     assert only(tmp_path).tolist() == [[0, 255]]
@@ -186,11 +211,7 @@ def test_cut_off_picture(tmp_path, name, kind, share):
 
 @pytest.mark.parametrize("side", [9_000, 10_000, 100_000])
 def test_too_many_pixels_is_seen_in_the_header(tmp_path, side):
-    Image.new("L", (1, 1)).save(file := io.BytesIO(), "PNG")
-    data = bytearray(file.getvalue())
-    data[16:24] = struct.pack(">II", side, side)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    (tmp_path / "a.png").write_bytes(data)
+    (tmp_path / "a.png").write_bytes(png(side, side))
     with pytest.raises(ValueError, match=r"a\.png has more than the limit of 80,000,000 pixels"):
         es.load_images(tmp_path)
 

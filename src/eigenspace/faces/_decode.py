@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -72,6 +72,8 @@ class Decoder:
     def _pixels(self, image: Image.Image) -> Array:
         from PIL import Image, ImageOps
 
+        if image.format == "PNG" and "transparency" in image.info:
+            _match_transparent_colour(image)
         image.load()
         # With the raw block gone, Pillow does not write the tags back, which fails on odd ones.
         image.getexif()
@@ -81,6 +83,15 @@ class Decoder:
         if self._size is not None:
             grey = grey.resize(self._size[::-1], Image.Resampling.LANCZOS)
         return np.asarray(grey)
+
+
+def _match_transparent_colour(png: Any) -> None:
+    """Pillow brings a PNG's pixels to eight bits, but not the colour that marks the hidden ones."""
+    layout, colour = png.tile[0][3], png.info["transparency"]
+    if layout == "RGB;16B":
+        png.info["transparency"] = tuple(value >> 8 for value in colour)
+    elif (white := {"L;2": 3, "L;4": 15}.get(layout)) and colour <= white:
+        png.info["transparency"] = colour * 255 // white
 
 
 def _grey(image: Image.Image) -> Image.Image:

@@ -188,6 +188,7 @@ class FaceRecognizer(Classifier):
         rows, _ = self._rows(images)
         predicted = self.predict(rows.reshape(len(rows), *self._shape))
         pairs = zip(predicted, read_labels(labels, len(rows)), strict=True)
+        # `==` would compare a NumPy label with each item of a tuple.
         return sum(guess in {label} for guess, label in pairs) / len(rows)
 
     def enroll(self, images: ArrayLike, label: Any, *, paths: Paths = None) -> Self:
