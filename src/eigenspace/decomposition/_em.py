@@ -101,14 +101,20 @@ class Gaussian:
         k = len(self.factors)
         precision = _hermitian(times((~gaps).view(np.uint8), self._table, self._n_jobs), k)
         precision += np.eye(k)
-        evidence = times(
-            np.where(gaps, 0, rows), self.factors.conj().T / self.noise[:, None], self._n_jobs
-        )
-        # Solving, unlike multiplying by the inverse, is stable for nearly singular matrices.
+
+        def evidence(errors: Array) -> Array:
+            return times(
+                np.where(gaps, 0, errors / self.noise), self.factors.conj().T, self._n_jobs
+            )
+
+        # With little noise and few cells the matrices are nearly singular. So solve for `z`
+        # rather than multiply by the inverse, and correct it once from the cells' own errors.
         identity = np.broadcast_to(np.eye(k), precision.shape)
-        solved = np.linalg.solve(precision, np.dstack([evidence.conj(), identity]))
-        expected = times(solved[:, :, 0].conj(), self.factors, self._n_jobs)
-        return np.where(gaps, expected, rows), solved[:, :, 1:]
+        solved = np.linalg.solve(precision, np.dstack([evidence(rows).conj(), identity]))
+        z, covariance = solved[:, :, 0].conj(), solved[:, :, 1:]
+        unexplained = evidence(rows - times(z, self.factors, self._n_jobs)) - z
+        z = z + np.einsum("ia,iab->ib", unexplained, covariance)
+        return np.where(gaps, times(z, self.factors, self._n_jobs), rows), covariance
 
 
 def principal(estimate: Estimate) -> tuple[Array, Array, Array]:

@@ -44,7 +44,7 @@ def fill(X: Rows, model: Model, n_jobs: int | None = None) -> Rows:
         return X
     raise_not_finite(X, allow_nan=True)
     k, d = model.components.shape
-    require_memory(8 * d * k * k, f"Filling gaps from {k} components", "Keep fewer components.")
+    require_memory(16 * d * k * k, f"Filling gaps from {k} components", "Keep fewer components.")
     dtype = model.components.dtype
     filled = np.array(X, np.promote_types(X.dtype, "complex64" if dtype.kind == "c" else "float32"))
 
@@ -185,7 +185,7 @@ def _maximise(
             f"changes by {change:.1e} a step, above the tolerance of {_em.TOLERANCE:g}. "
             "The observed cells may be too few for this many components.",
             RuntimeWarning,
-            stacklevel=5,
+            stacklevel=4,
         )
     return estimate
 

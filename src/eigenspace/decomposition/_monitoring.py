@@ -107,18 +107,17 @@ def control_limits(
     alpha = float(alpha)
     floor = _rounding_floor(model)
     kept = model.variances[model.variances > 0].astype(np.float64)
-    if not kept.size:
+    if not model.total_variance:
         return ControlLimits(0.0, floor)
     k, d = len(kept), len(model.mean)
     rest, counts = discarded(outline, len(model.variances), model.discarded_variance, d - k)
-    # In units of the largest variance, so that cubes cannot overflow.
-    unit = float(kept.max())
+    unit = model.total_variance  # in which cubes cannot overflow
     kept, rest = kept / unit, rest / unit
     # A circular complex variable is two real ones of half the variance.
     parts = 2 if model.components.dtype.kind == "c" else 1
 
     if count == 0:
-        t2 = stats.chi2.isf(alpha, parts * k) / parts
+        t2 = stats.chi2.isf(alpha, parts * k) / parts if k else 0
         q = _pearson(rest, counts, d - k, math.inf, parts, alpha)
         return ControlLimits(float(t2), max(q * unit, floor))
 
@@ -134,7 +133,7 @@ def control_limits(
     closeness = np.minimum(_CLOSE * rest.max(initial=0) / kept, 1)
     shrinkage, leak = _overfit(kept, rest, counts, freedom * observed ** (1 + 2 * closeness))
     spare = freedom - k + 1
-    t2 = k * freedom / spare * float(stats.f.isf(alpha, parts * k, parts * spare))
+    t2 = k * freedom / spare * float(stats.f.isf(alpha, parts * k, parts * spare)) if k else 0.0
     t2 *= shrinkage * new_row * unbiased
     q = _pearson(rest, counts, d - k, freedom - k, parts, alpha)
     if q > 0:
@@ -163,6 +162,8 @@ def _overfit(kept: Array, rest: Array, counts: Array, freedom: Array) -> tuple[f
             total[i] = terms.sum() - (terms[i] if own else 0)
         return np.asarray(total / freedom)
 
+    if not kept.size:
+        return 1.0, 0.0
     among = 1 + pull(kept, 1.0, own=True)
     before = np.abs(among) ** -2
     after = np.abs(among + pull(rest, counts, own=False)) ** -2
