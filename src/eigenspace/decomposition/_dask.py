@@ -8,7 +8,7 @@ import copy
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,8 @@ def distributed_moments(
     if width is not None:
         _require_room(width)
     if _is_array(X):
-        bands, sizes = X.to_delayed().tolist(), X.chunks[0]
+        # One layer has nothing to fuse, and optimising it loses persisted blocks in Dask 2025.1.
+        bands, sizes = X.to_delayed(len(X.dask.layers) > 1).tolist(), X.chunks[0]
     else:
         bands, sizes = [[part] for part in X.to_delayed()], (math.nan,) * X.npartitions
     starts = itertools.accumulate(sizes[:-1], initial=0)
@@ -79,8 +80,8 @@ def distributed_moments(
 
     summarize, merge = delayed(_summarize), delayed(_merge)
     parts = [
-        summarize(*task, number)
-        for number, task in enumerate(zip(bands, weights, starts, strict=True))
+        summarize(number, start, weight, *band)
+        for number, (band, weight, start) in enumerate(zip(bands, weights, starts, strict=True))
     ]
     while len(parts) > 1:
         parts = [merge(*parts[at : at + 2]) for at in range(0, len(parts), 2)]
@@ -145,7 +146,7 @@ def _split_weights(weights: Any, sizes: tuple[float, ...]) -> list[Any]:
     return list(weights.to_delayed())
 
 
-def _read_band(blocks: list[Any]) -> Rows:
+def _read_band(blocks: Sequence[Any]) -> Rows:
     """The rows of blocks that lie side by side."""
     blocks = [block for block in blocks if block.shape[1:] != (0,)] or blocks
     # The arrays of the `sparse` package, which Dask suggests for sparse blocks, convert so.
@@ -160,7 +161,7 @@ def _read_band(blocks: list[Any]) -> Rows:
     return np.hstack(parts)
 
 
-def _summarize(blocks: list[Any], weights: Any, start: float, number: int) -> _Part | None:
+def _summarize(number: int, start: float, weights: Any, *blocks: Any) -> _Part | None:
     if not blocks[0].shape[0]:
         return None
     X = _read_band(blocks)
