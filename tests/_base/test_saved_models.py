@@ -1,0 +1,99 @@
+"""Every class survives saving, and the files of every released format still open.
+
+`tools/make_saved_models.py` wrote the files from `MODELS`. Never regenerate them, and never
+change an entry or the data: add new ones.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import eigenspace as es
+
+# Irregular but free of any random generator, whose stream could change.
+X = np.sin(np.arange(1.0, 73.0) ** 2).reshape(12, 6) * [6, 5, 4, 3, 2, 1] + 10
+NEW = X[:3] + np.cos(np.arange(18.0)).reshape(3, 6)
+NAMES = list("abcdef")
+LABELS = ["ada", "bo", "cy"] * 4
+
+
+def recognizer(**options):
+    model = es.FaceRecognizer(4, **options)
+    model.fit(X.reshape(12, 2, 3), LABELS, paths=[f"{at}.png" for at in range(12)])
+    return model.enroll(NEW[0].reshape(2, 3) + 0.1, ("di", 4)).forget("bo")
+
+
+MODELS = {
+    "pca": lambda: es.PCA(3).fit(X),
+    "pca-named": lambda: es.PCA(3, whiten=True, standardize=True).fit(
+        pd.DataFrame(X, columns=NAMES), sample_weight=np.arange(12)
+    ),
+    "pca-float32": lambda: es.PCA(0.8).fit(X.astype(np.float32)),
+    "pca-complex": lambda: es.PCA(3).fit(X + 1j * np.roll(X, 1, axis=0)),
+    "pca-of-covariance": lambda: es.PCA(3).fit_covariance(np.cov(X.T)),
+    "incremental-pca": lambda: es.IncrementalPCA(3).partial_fit(X[:8]).partial_fit(X[8:]),
+    "incremental-pca-wide": lambda: es.IncrementalPCA(2).partial_fit(X[:4]),
+    "covariance": lambda: es.Covariance(ddof=0).fit(X),
+    "nearest-neighbors": lambda: es.NearestNeighbors(n_neighbors=2).fit(X.astype(np.uint8)),
+    "classifier": lambda: es.KNeighborsClassifier(3, weights="distance").fit(X, LABELS),
+    "transformer": lambda: es.KNeighborsTransformer(n_neighbors=2, metric="cosine").fit(X),
+    "basis-dft": lambda: es.Basis.dft(6),
+    "basis-dct": lambda: es.Basis.dct((2, 3)),
+    "basis-matrix": lambda: es.Basis.from_matrix(np.eye(6)[::-1]),
+    "basis-pca": lambda: es.Basis.from_pca(es.PCA(3, standardize=True).fit(X)),
+    "faces-eigen": lambda: recognizer(threshold=2.0, unknown_label="?"),
+    "faces-fisher": lambda: recognizer(method="fisher", threshold="auto"),
+}
+FIXTURES = sorted(Path(__file__).parent.glob("saved-v*/*.npz"))
+
+
+def behaviour(model):
+    """What `model` says about new rows, also after it has taken in more."""
+    if isinstance(model, es.Basis):
+        return [model.compress(NEW, 2), model.transform(NEW)[:, :3]]
+    if isinstance(model, es.FaceRecognizer):
+        images = NEW.reshape(3, 2, 3)
+        before = [model.threshold_, model.predict(images), *model.identify(images)]
+        return [*before, model.enroll(images[1], "ed").identify(images[1], 1).indices]
+    if isinstance(model, es.Covariance):
+        return [model.covariance_, model.partial_fit(NEW).covariance_]
+    if isinstance(model, es.KNeighborsClassifier):
+        return [model.predict(NEW), model.predict_proba(NEW)]
+    if hasattr(model, "kneighbors"):
+        return [*model.kneighbors(NEW), *model.partial_fit(NEW).kneighbors()]
+    if isinstance(model, es.IncrementalPCA):
+        return [model.transform(NEW), model.partial_fit(NEW).transform(NEW)]
+    new = pd.DataFrame(NEW, columns=NAMES) if hasattr(model, "feature_names_in_") else NEW
+    return [model.transform(new), model.expected_error(1), model.control_limits(0.05)]
+
+
+def assert_same(loaded, fresh, tolerance):
+    assert type(loaded) is type(fresh)
+    assert repr(loaded) == repr(fresh)
+    for got, expected in zip(behaviour(loaded), behaviour(fresh), strict=True):
+        got, expected = np.asarray(got), np.asarray(expected)
+        assert got.dtype == expected.dtype
+        if got.dtype.kind in "fc":
+            assert_allclose(got, expected, rtol=0, atol=tolerance * abs(expected).max())
+        else:
+            assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_behaves_like_the_original(name, tmp_path):
+    MODELS[name]().save(tmp_path / "model.npz")
+    assert_same(es.load(tmp_path / "model.npz"), MODELS[name](), 1e-14)
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_released_files_open(path):
+    # Another processor or LAPACK wrote the file, so the fits agree only to rounding.
+    assert_same(es.load(path), MODELS[path.stem](), 1e-4 if "float32" in path.stem else 1e-9)
+
+
+def test_every_class_has_a_fixture():
+    savers = {value for value in vars(es).values() if hasattr(value, "save")}
+    assert {type(es.load(path)) for path in FIXTURES} == savers
