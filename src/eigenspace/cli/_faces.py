@@ -81,7 +81,7 @@ def identify(options: Namespace) -> Report:
         )
         first = [str(path), str(answer) if known else "(unknown)", f"{outside:.0f}"]
         for match in matches:
-            nearest = [str(match["label"]), f"{match['distance']:.4g}"]
+            nearest = [str(match["label"]), f"{match['distance']:.2f}"]
             rows.append([*first[:2], *nearest, first[2], match["picture"] or f"#{match['index']}"])
             first = ["", "", ""]
     return Report(data, table(rows, "<<<>><"))
