@@ -45,10 +45,7 @@ INPUTS = {
 
 def assert_decomposes(model, X, weights=None, center=True, standardize=False, tolerance=1e-8):
     w = np.ones(len(X), int) if weights is None else weights
-    if center:
-        matrix = np.cov(X.T, fweights=w)
-    else:
-        matrix = (X.T * w) @ X.conj() / (w.sum() - 1)
+    matrix = np.cov(X.T, fweights=w) if center else X.T * w @ X.conj() / (w.sum() - 1)
     scale = np.sqrt(matrix.diagonal().real) if standardize else np.ones(X.shape[1])
     matrix = matrix / np.outer(scale, scale)
     values = np.linalg.eigvalsh(matrix)[::-1][: model.n_components_]

@@ -35,7 +35,7 @@ def assert_calibrated(models, held_out):
     for pca in models:
         statistics = np.array([pca.hotelling_t2(held_out), pca.reconstruction_error(held_out)])
         ratios.append(
-            [np.mean(statistics.T > pca.control_limits(alpha), axis=0) / alpha for alpha in LEVELS]
+            [np.mean(pca.control_limits(alpha) < statistics.T, axis=0) / alpha for alpha in LEVELS]
         )
     ratios = np.mean(ratios, axis=0)
     assert (ratios > 1 / 1.5).all(), ratios
