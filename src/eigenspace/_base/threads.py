@@ -10,6 +10,7 @@ import math
 import numbers
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -107,31 +108,49 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
 
 
+def strand_count(threads: int) -> int:
+    """How many running totals a sum should be split into.
+
+    Each total takes fixed rows in a fixed order, so the result repeats exactly. With a spare one
+    always waiting, a quick thread takes more of the steps than a slow one.
+    """
+    return threads + (threads + 2) // 4
+
+
+_FINISHED = object()
+
+
+def _steps(task: Callable[[T], Iterator[object] | None], item: T) -> Iterator[object]:
+    yield from task(item) or ()
+
+
 def run_tasks(
     task: Callable[[T], Iterator[object] | None], items: Sequence[T], threads: int
 ) -> None:
     """Call `task` on every item, on the calling thread and `threads - 1` workers.
 
-    A long task is a generator that yields between steps. After an exception on any thread,
-    Ctrl-C included, the others stop at their next step, and only then is it raised.
+    A long task is a generator that yields between steps, each of which any thread may take. After
+    an exception on any thread, Ctrl-C included, the others stop at their next step, and only then
+    is it raised.
     """
     if threads <= 1 or len(items) <= 1:
         for item in items:
-            for _ in task(item) or ():
+            for _ in _steps(task, item):
                 pass
         return
 
-    queue = iter(items)
+    queue = deque(_steps(task, item) for item in items)
     failed = threading.Event()
 
     def drain() -> None:
         try:
-            for item in queue:
-                for _ in task(item) or ():
-                    if failed.is_set():
-                        return
-                if failed.is_set():
+            while not failed.is_set():
+                try:
+                    steps = queue.popleft()
+                except IndexError:
                     return
+                if next(steps, _FINISHED) is not _FINISHED:
+                    queue.append(steps)
         except BaseException:
             failed.set()
             raise

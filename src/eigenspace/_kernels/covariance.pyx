@@ -106,7 +106,7 @@ def add_products(left, right, out, sums, int size, bint whole):
                 if whole:
                     tiles.pairs.pair_up(&b_panels)
             step += depth
-            ahead = look_ahead(part(&a.block, 0, a.block.lanes, step, depth))
+            ahead = look_ahead(part(&a.block, 0, a.block.lanes, step, depth), b.block.lanes)
             multiply_panels(
                 tiles, real, whole, &a_panels, a.block.lanes, &a_panels if square else &b_panels,
                 <double *>target.data, target.depth_stride // 8, &ahead,

@@ -2,7 +2,7 @@ subdir('simd')
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
-modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse']
+modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse', 'tridiagonal']
 modules += ['ranking', 'split', 'sketch', 'search']
 
 foreach name : modules

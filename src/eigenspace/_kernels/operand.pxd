@@ -35,7 +35,7 @@ cdef es_block turned(es_block block) noexcept nogil
 cdef es_block part(
     const es_block *block, ptrdiff_t lane, ptrdiff_t lanes, ptrdiff_t step, ptrdiff_t depth
 ) noexcept nogil
-cdef es_lookahead look_ahead(es_block block) noexcept nogil
+cdef es_lookahead look_ahead(es_block block, ptrdiff_t products) noexcept nogil
 cdef void pack(
     const es_real_tiles *real, const Operand *operand, ptrdiff_t lane, ptrdiff_t lanes,
     ptrdiff_t step, ptrdiff_t depth, es_panels *panels,

@@ -124,10 +124,15 @@ cdef es_block part(
     return result
 
 
-cdef es_lookahead look_ahead(es_block block) noexcept nogil:
-    """A cursor over the block's memory; empty unless one of its axes is contiguous."""
+cdef es_lookahead look_ahead(es_block block, ptrdiff_t products) noexcept nogil:
+    """A cursor over the block's memory, for tiles that form that many products with each value.
+
+    It is empty unless one of the block's axes is contiguous.
+    """
     cdef es_lookahead ahead
     cdef ptrdiff_t size = es_type_size(block.type)
+    # An AVX2 tile fetches a line in the time of 24 products with each float in it.
+    ahead.hurry = products < 24
     if block.lane_stride != size:
         block = turned(block)
     ahead.length, ahead.stride, ahead.runs = block.lanes * size, block.depth_stride, block.depth

@@ -92,7 +92,7 @@ cdef bint project_tiled(Job *job) noexcept nogil:
     cdef bint along_rows = data.depth_stride == es_type_size(data.type)
     while lane < data.lanes:
         if along_rows:  # the next rows, in memory order, while these are multiplied
-            ahead = look_ahead(part(data, lane + job.lanes, job.lanes, 0, data.depth))
+            ahead = look_ahead(part(data, lane + job.lanes, job.lanes, 0, data.depth), job.w.depth)
         first = 0
         while first < job.w.depth:
             count = min(<ptrdiff_t>MOST_DIRECTIONS, job.w.depth - first)
@@ -103,7 +103,8 @@ cdef bint project_tiled(Job *job) noexcept nogil:
                     ahead = look_ahead(
                         part(data, lane, job.lanes, step + job.depth, job.depth)
                         if step + job.depth < data.depth
-                        else part(data, lane + job.lanes, job.lanes, 0, job.depth)
+                        else part(data, lane + job.lanes, job.lanes, 0, job.depth),
+                        count,
                     )
                 multiply_block(job, first, count, step, &ahead)
                 step += job.depth

@@ -6,7 +6,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t, uintptr_t
 cdef extern from "tiles.h" nogil:
     enum:
         ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8
-        ES_TILE_ROWS, ES_CACHE_LINE
+        ES_TILE_ROWS, ES_REFLECTED, ES_CACHE_LINE
         ES_LEAF, ES_STRIP, ES_FAN, ES_STAGE, ES_SIFTED
 
     ctypedef struct es_block:
@@ -22,6 +22,7 @@ cdef extern from "tiles.h" nogil:
     ctypedef struct es_lookahead:
         uintptr_t at, stop
         ptrdiff_t length, stride, runs
+        int hurry
 
     ctypedef struct es_product:
         const char *a[ES_TILE_ROWS]
@@ -54,6 +55,12 @@ cdef extern from "tiles.h" nogil:
     ctypedef struct es_sparse_tiles:
         void (*gather)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
         void (*scatter)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
+
+    ctypedef struct es_reflect_tiles:
+        void (*sweep)(
+            double *, ptrdiff_t, ptrdiff_t, const double *, const double *, const double *, double *
+        ) nogil
+        void (*reflect)(const double *, ptrdiff_t, double, double *, ptrdiff_t) nogil
 
     ctypedef struct es_candidate:
         uint32_t slot, query
@@ -96,6 +103,7 @@ cdef extern from "tiles.h" nogil:
         const es_pair_tiles *pairs
         const es_sparse_tiles *sparse
         const es_search_tiles *search
+        const es_reflect_tiles *reflect
         int (*unpack)(
             const double *, ptrdiff_t, const double *, const double *, const es_block *
         ) nogil

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.memory import require_memory
-from .._base.threads import WORK_PER_STEP, run_tasks, spans, threads_for
+from .._base.threads import WORK_PER_STEP, run_tasks, spans, strand_count, threads_for
 from .._base.types import Array, Tick
 from .._kernels import covariance as kernel
 from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
@@ -16,12 +16,14 @@ from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
 # Past that they share one total, cut into squares, so memory does not grow as threads × d².
 _PRIVATE_BYTES = 32 * 2**20
 # Rows that a thread must have for a total of its own to cost less than a few percent.
-_STRAND_ROWS = 1024
+_STRAND_ROWS = 2048
 # The side of a square: wide enough that packing is a few percent of the products, and a multiple
 # of every tile's width.
 _WIDEST_SQUARE, _SQUARE_UNIT = 1056, 48
 # Steps take a multiple of the kernel's own block of rows.
 _ROW_UNIT = 512
+# Threads end within one step of each other, so a strand has at least this many if it can.
+_STEPS_PER_STRAND = 24
 # Reading a value costs about as much as this many multiply-adds.
 READ_COST = 8
 
@@ -34,9 +36,11 @@ def _strands(n: int, count: int) -> list[slice]:
     return spans(0, n, -(-n // count))
 
 
-def _step_rows(operand: Operand, columns: int, work_per_row: float) -> int:
-    rows = WORK_PER_STEP // work_per_row if operand.in_place else CONVERTED_CELLS // columns
-    return max(1, int(rows) // _ROW_UNIT) * _ROW_UNIT
+def _step_rows(operand: Operand, columns: int, strand: int) -> int:
+    rows = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
+    if not operand.in_place:
+        rows = CONVERTED_CELLS // columns
+    return max(1, min(rows, strand // _STEPS_PER_STRAND) // _ROW_UNIT) * _ROW_UNIT
 
 
 def require_square(d: int, itemsize: int = 8) -> None:
@@ -67,7 +71,8 @@ def scatter(
     require_square(width)
     padded = _padded(width)
     threads = threads_for(n * width * (width / 2 + READ_COST), n_jobs)
-    count = max(1, min(threads, n // _STRAND_ROWS, 1 + _PRIVATE_BYTES // (8 * width * padded)))
+    count = min(strand_count(threads), n // _STRAND_ROWS, _PRIVATE_BYTES // (8 * width * padded))
+    count = max(1, count)
     # Squares are handed out as threads come free, so there are several for each.
     cuts = max(-(-width // _WIDEST_SQUARE), math.isqrt(8 * threads // count) * (count < threads))
     bands = spans(0, d, -(-width // (cuts * _SQUARE_UNIT)) * _SQUARE_UNIT // parts)
@@ -83,7 +88,7 @@ def scatter(
         rows, (products, sums), left, right = task
         out = products[parts * left.start :, parts * right.start :]
         side = parts * bands[0].stop
-        for step in spans(rows.start, rows.stop, _step_rows(operand, side, side * side / 2)):
+        for step in spans(rows.start, rows.stop, _step_rows(operand, side, rows.stop - rows.start)):
             block = operand.block(step, left).ready(dtype)
             if left is right:
                 kernel.add_products(block, None, out, sums[parts * left.start :], size, whole)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.threads import WORK_PER_STEP, run_tasks, threads_for
+from .._base.threads import WORK_PER_STEP, run_tasks, strand_count, threads_for
 from .._base.types import Array, Rows
 from .._kernels import sparse as kernel
 from .operand import FLOAT32, FLOAT64
@@ -44,7 +44,8 @@ def _steps(X: Rows, row_cost: int = 1) -> list[slice]:
 
 
 def _strands(steps: list[slice], threads: int) -> list[list[slice]]:
-    return [steps[first::threads] for first in range(min(threads, len(steps)))]
+    count = min(strand_count(threads), len(steps))
+    return [steps[first::count] for first in range(count)]
 
 
 def _columns(W: Array) -> Array:

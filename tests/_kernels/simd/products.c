@@ -130,7 +130,7 @@ static void check_product(const es_real_tiles *real, const es_pair_tiles *pairs,
         EXPECT(a.depth, (depth + 1) / 2);
     }
     const uintptr_t start = (uintptr_t)b.data;
-    es_lookahead ahead = {start, start + 100, 100, 256, depth % 4};
+    es_lookahead ahead = {start, start + 100, 100, 256, depth % 4, overwrite};
     es_product tile = {.b = b.data, .c = c, .ahead = &ahead, .depth = a.depth,
                        .a_step = w * real->size, .b_stride = b.stride, .ldc = ldc,
                        .rows = rows, .vectors = vectors, .overwrite = overwrite};
@@ -218,6 +218,31 @@ static void check_unpack(es_unpack *unpack, int w)
     }
 }
 
+static void check_reflect(const es_reflect_tiles *tiles)
+{
+    FOR(n, 21) {
+        const ptrdiff_t ld = n + 3, cells = (n + ES_REFLECTED) * ld;
+        double *a = numbers(cells, ES_FLOAT64, 9), *wanted = space(8 * cells);
+        double *p = space(8 * n), *product = space(8 * n);
+        const double *u = numbers(n, ES_FLOAT64, 9), *v = numbers(n, ES_FLOAT64, 9);
+        const double *w = numbers(n, ES_FLOAT64, 9);
+        FOR(i, cells) wanted[i] = a[i];
+        FOR(i, n) FOR(j, i + 1) wanted[i * ld + j] -= v[i] * w[j] + w[i] * v[j];
+        FOR(i, n) FOR(j, n) product[i] += wanted[j < i ? i * ld + j : j * ld + i] * u[j];
+        tiles->sweep(a, ld, n, v, w, u, p);
+        FOR(i, n) EXPECT(p[i], product[i]);
+        FOR(i, cells) EXPECT(a[i], wanted[i]);
+        FOR(i, ES_REFLECTED) {
+            double dot = 0;
+            FOR(j, n) dot += wanted[i * ld + j] * u[j];
+            FOR(j, n) wanted[i * ld + j] -= 0.5 * dot * u[j];
+        }
+        tiles->reflect(u, n, 0.5, a, ld);
+        FOR(i, cells) EXPECT(a[i], wanted[i]);
+        release();
+    }
+}
+
 void check_products(const es_tiles *tiles)
 {
     FOR(single, 2) {
@@ -230,5 +255,6 @@ void check_products(const es_tiles *tiles)
     }
     check_multiply(tiles->f32, tiles->pairs);
     check_sparse(tiles->sparse, tiles->f64->width);
+    check_reflect(tiles->reflect);
     check_unpack(tiles->unpack, tiles->f64->width);
 }

@@ -5,59 +5,75 @@
 enum { STEPS_PER_PREFETCH = 4 };
 
 ES_INLINE void multiply_step(vsum sums[ES_TILE_ROWS][VECTORS], const char *const a[], ptrdiff_t at,
-                             const char *b, ptrdiff_t b_stride, int rows, int vectors)
+                             const char *b, ptrdiff_t b_stride, int rows, int vectors, int first)
 {
     vsum lanes[VECTORS];
     ES_UNROLL for (int j = 0; j < vectors; j++) lanes[j] = load_operand(b + j * b_stride);
     ES_UNROLL for (int i = 0; i < rows; i++) {
         vsum value = splat_operand(a[i] + at);
         ES_UNROLL for (int j = 0; j < vectors; j++)
-            sums[i][j] = add_products(value, lanes[j], sums[i][j]);
+            sums[i][first + j] = add_products(value, lanes[j], sums[i][first + j]);
     }
+}
+
+/* STEPS_PER_PREFETCH steps. One vector has too few sums to hide their latency, so it alternates
+ * between two sets. */
+ES_INLINE void multiply_steps(vsum sums[ES_TILE_ROWS][VECTORS], const char *const a[], ptrdiff_t *at,
+                              ptrdiff_t a_step, const char **b, ptrdiff_t b_stride, int rows, int vectors)
+{
+    ES_UNROLL for (int s = 0; s < STEPS_PER_PREFETCH; s++) {
+        multiply_step(sums, a, *at, *b + s * ES_VECTOR_BYTES, b_stride, rows, vectors, vectors == 1 && s % 2);
+        *at += a_step;
+        __asm__("" : "+r"(*at)); /* one register, not one for each unrolled step */
+    }
+    *b += STEPS_PER_PREFETCH * ES_VECTOR_BYTES;
 }
 
 /* `rows` and `vectors` are constants at each call, so the sums live in registers. */
 ES_INLINE void multiply_shape(const es_product *t, int rows, int vectors)
 {
-    vsum sums[ES_TILE_ROWS][VECTORS];
+    vsum sums[ES_TILE_ROWS][VECTORS] = {{{0}}};
     const char *a[ES_TILE_ROWS], *b = t->b;
     ES_UNROLL for (int i = 0; i < rows; i++) {
         a[i] = t->a[i];
-        ES_UNROLL for (int j = 0; j < vectors; j++) {
-            sums[i][j] = (vsum){0};
-            __builtin_prefetch(t->c + i * t->ldc + j * WIDTH, 1);
-        }
+        ES_UNROLL for (int j = 0; j < vectors; j++) __builtin_prefetch(t->c + i * t->ldc + j * WIDTH, 1);
         __builtin_prefetch(t->c + i * t->ldc + vectors * WIDTH - 1, 1);
     }
     const ptrdiff_t a_step = t->a_step, b_stride = t->b_stride;
     es_lookahead *ahead = t->ahead;
-    ptrdiff_t at = 0, left = t->depth;
+    ptrdiff_t at = 0, rounds = t->depth / STEPS_PER_PREFETCH;
 
-    while (ahead->runs > 0 && left >= STEPS_PER_PREFETCH) {
-        uintptr_t line = ahead->at;
-        ptrdiff_t lines = (ptrdiff_t)(ahead->stop - line + ES_CACHE_LINE - 1) / ES_CACHE_LINE;
-        lines = least(lines, left / STEPS_PER_PREFETCH);
-        left -= lines * STEPS_PER_PREFETCH;
-        for (; lines > 0; lines--, line += ES_CACHE_LINE) {
+    while (rounds > 0) {
+        /* With nothing left to fetch the same loop runs, on a line that is in the cache. */
+        const int fetching = ahead->runs > 0;
+        const uintptr_t second = ahead->hurry ? ES_CACHE_LINE : 0;
+        const uintptr_t pace = fetching ? ES_CACHE_LINE + second : 0;
+        uintptr_t line = fetching ? ahead->at : (uintptr_t)b;
+        ptrdiff_t lines = rounds;
+        if (fetching)
+            lines = least(lines, (ptrdiff_t)((ahead->stop - line + pace - 1) / ES_CACHE_LINE) >> ahead->hurry);
+        rounds -= lines;
+        do {
             __builtin_prefetch((const void *)line, 0, 2);
-            ES_UNROLL for (int s = 0; s < STEPS_PER_PREFETCH; s++, at += a_step, b += ES_VECTOR_BYTES)
-                multiply_step(sums, a, at, b, b_stride, rows, vectors);
-        }
-        if (line >= ahead->stop) {
+            __builtin_prefetch((const void *)(line + second), 0, 2);
+            line += pace;
+            multiply_steps(sums, a, &at, a_step, &b, b_stride, rows, vectors);
+        } while (--lines);
+        if (fetching && line >= ahead->stop) {
             ahead->runs--;
             ahead->stop += (uintptr_t)ahead->stride;
             line = (ahead->stop - (uintptr_t)ahead->length) & -(uintptr_t)ES_CACHE_LINE;
         }
         ahead->at = line;
     }
-    _Pragma("GCC unroll 4") for (; left > 0; left--, at += a_step, b += ES_VECTOR_BYTES)
-        multiply_step(sums, a, at, b, b_stride, rows, vectors);
+    for (ptrdiff_t left = t->depth % STEPS_PER_PREFETCH; left > 0; left--, at += a_step, b += ES_VECTOR_BYTES)
+        multiply_step(sums, a, at, b, b_stride, rows, vectors, 0);
 
     double *c = t->c;
     const ptrdiff_t ldc = t->ldc;
     const int overwrite = t->overwrite;
     ES_UNROLL for (int i = 0; i < rows; i++) ES_UNROLL for (int j = 0; j < vectors; j++)
-        flush(c + i * ldc + j * WIDTH, sums[i][j], overwrite);
+        flush(c + i * ldc + j * WIDTH, vectors == 1 ? sums[i][0] + sums[i][1] : sums[i][j], overwrite);
 }
 
 ES_INLINE void multiply_rows(const es_product *t, int rows)

@@ -133,13 +133,6 @@ static int32_t coarse_dot(const int16_t *query, const int8_t *point, ptrdiff_t c
     return total_i32(sum);
 }
 
-ES_INLINE double total_f64(vf64 v)
-{
-    double total = 0;
-    ES_UNROLL for (int i = 0; i < F64_WIDTH; i++) total += v[i];
-    return total;
-}
-
 static double quantise(const float *values, ptrdiff_t count, float step, int16_t *code)
 {
     typedef int16_t half_vi16 __attribute__((vector_size(ES_VECTOR_BYTES / 2))) ES_ANYWHERE;

@@ -64,4 +64,4 @@ static int unpack(const double *c, ptrdiff_t ldc, const double *scale, const dou
 }
 
 const es_tiles ES_TILES = {ES_NAME,          &ES_SINGLE_TILES, &ES_DOUBLE_TILES, &ES_PAIR_TILES,
-                           &ES_SPARSE_TILES, &ES_SEARCH_TILES, unpack};
+                           &ES_SPARSE_TILES, &ES_SEARCH_TILES, &ES_REFLECT_TILES, unpack};

@@ -1,7 +1,7 @@
 /* The contract between the Cython kernels and the register tiles.
  *
- * Each instruction set fills one `es_tiles` table from the same sources (single.c, double.c,
- * pairs.c, sparse.c, search.c), compiled over its own header of vector operations (vector.h).
+ * Each instruction set fills one `es_tiles` table from the same sources, which are
+ * compiled over its own header of vector operations (vector.h).
  *
  * Terms. A matrix is read with one axis as *lanes*, which lie side by side in a vector, and the
  * other as *depth*, which products sum over. A *panel* is `depth` consecutive vectors: `width`
@@ -18,6 +18,7 @@ enum { ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8 };
 
 enum {
     ES_TILE_ROWS = 4,   /* with three vectors: 12 sums, 3 operands and 1 broadcast register */
+    ES_REFLECTED = 8,   /* enough sums to hide the latency of a multiply-add */
     ES_CACHE_LINE = 64,
 };
 
@@ -36,10 +37,12 @@ typedef struct {
 } es_panels;
 
 /* Memory to fetch while a tile computes: `runs` runs of `length` bytes, `stride` apart.
- * The tile advances the cursor `at`, which ends the current run at `stop`. */
+ * The tile advances the cursor `at`, which ends the current run at `stop`; in a `hurry` it asks
+ * for twice as much at a time. */
 typedef struct {
     uintptr_t at, stop;
     ptrdiff_t length, stride, runs;
+    int hurry;
 } es_lookahead;
 
 /* c[i * ldc + j] (+)= sum over p < depth of a[i][p * a_step] * (lane j of the panels at b),
@@ -97,6 +100,14 @@ typedef struct {
     void (*scatter)(const es_sparse *matrix, const double *dense, ptrdiff_t count, double *out);
 } es_sparse_tiles;
 
+typedef struct {
+    /* Over the lower triangle of the symmetric `a`: a -= v w^T + w v^T, then p += a u */
+    void (*sweep)(double *a, ptrdiff_t ld, ptrdiff_t size, const double *v, const double *w,
+                  const double *u, double *p);
+    /* row -= factor * (row . u) * u, for ES_REFLECTED rows */
+    void (*reflect)(const double *u, ptrdiff_t size, double factor, double *rows, ptrdiff_t ld);
+} es_reflect_tiles;
+
 /* out(lane, p) = c[p * ldc + lane] * scale[p] + offset[p], where `out` is float64 or float32,
  * `c` is padded to whole vectors of lanes, and NULL means none. Returns 0 if any is not finite. */
 typedef int es_unpack(const double *c, ptrdiff_t ldc, const double *scale, const double *offset,
@@ -110,6 +121,7 @@ typedef struct {
     const es_pair_tiles *pairs;
     const es_sparse_tiles *sparse;
     const es_search_tiles *search;
+    const es_reflect_tiles *reflect;
     es_unpack *unpack;
 } es_tiles;
 

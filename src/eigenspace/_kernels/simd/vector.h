@@ -18,6 +18,7 @@
 extern const es_real_tiles ES_SINGLE_TILES, ES_DOUBLE_TILES;
 extern const es_pair_tiles ES_PAIR_TILES;
 extern const es_sparse_tiles ES_SPARSE_TILES;
+extern const es_reflect_tiles ES_REFLECT_TILES;
 extern const es_search_tiles ES_SEARCH_TILES;
 
 ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
@@ -38,6 +39,13 @@ ES_INLINE vi32 add_squared_gaps(const uint8_t *a, const uint8_t *b, vi32 c)
     return add_pair_products(gap, gap, c);
 }
 #endif
+
+ES_INLINE double total_f64(vf64 v)
+{
+    double total = v[0];
+    ES_UNROLL for (int i = 1; i < F64_WIDTH; i++) total += v[i];
+    return total;
+}
 
 /* c (+)= v */
 ES_INLINE void flush_f64(double *c, vf64 v, int overwrite)

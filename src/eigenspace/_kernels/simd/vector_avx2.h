@@ -11,16 +11,27 @@
 #define ES_PAIR_TILES es_avx2_pairs
 #define ES_SPARSE_TILES es_avx2_sparse
 #define ES_SEARCH_TILES es_avx2_search
+#define ES_REFLECT_TILES es_avx2_reflect
 
 #include "vector_types.h"
 
-ES_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
-ES_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm256_fmadd_pd(a, b, c); }
+/* Sums are updated in place by name. Left to itself the compiler moves them between registers,
+ * or regroups the integer ones and runs out. */
+ES_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c)
+{
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
+}
+
+ES_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c)
+{
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
+}
 
 ES_INLINE vi32 add_pair_products(vi32 a, vi32 b, vi32 c)
 {
-    /* Left to itself the compiler regroups the integer sums and runs out of registers. */
-    __asm__("vpaddd %1, %0, %0" : "+x"(c) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(c) : "x"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
     return c;
 }
 

@@ -11,6 +11,7 @@
 #define ES_PAIR_TILES es_avx512_pairs
 #define ES_SPARSE_TILES es_avx512_sparse
 #define ES_SEARCH_TILES es_avx512_search
+#define ES_REFLECT_TILES es_avx512_reflect
 
 #include "vector_types.h"
 

@@ -15,6 +15,7 @@
 #define ES_PAIR_TILES es_neon_dot_pairs
 #define ES_SPARSE_TILES es_neon_dot_sparse
 #define ES_SEARCH_TILES es_neon_dot_search
+#define ES_REFLECT_TILES es_neon_dot_reflect
 #else
 #define ES_TILES es_neon
 #define ES_SINGLE_TILES es_neon_single
@@ -22,6 +23,7 @@
 #define ES_PAIR_TILES es_neon_pairs
 #define ES_SPARSE_TILES es_neon_sparse
 #define ES_SEARCH_TILES es_neon_search
+#define ES_REFLECT_TILES es_neon_reflect
 #endif
 
 #include "vector_types.h"

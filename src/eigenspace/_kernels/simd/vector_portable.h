@@ -9,6 +9,7 @@
 #define ES_PAIR_TILES es_portable_pairs
 #define ES_SPARSE_TILES es_portable_sparse
 #define ES_SEARCH_TILES es_portable_search
+#define ES_REFLECT_TILES es_portable_reflect
 
 #include "vector_types.h"
 

@@ -96,7 +96,7 @@ def finish(
         k = most if keep is None else keep if isinstance(keep, int) else keep(variances)
     vectors = vectors[:k] if k <= len(vectors) else _completed(vectors, k, request.n_jobs)
     outline = pairs.outline
-    outline[:2] /= setting.divisor
+    outline[0] /= setting.divisor
     return Spectrum(
         setting.mean if request.center else np.zeros_like(setting.mean),
         setting.scale,

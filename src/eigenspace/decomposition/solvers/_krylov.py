@@ -15,7 +15,7 @@ from ..._ops.operand import EPSILON32, EPSILON64, is_single, working_type
 from . import _costs
 from ._finish import is_live
 from ._gram import carried_back, measured
-from ._lapack import eigenpairs, routine
+from ._lapack import Eigensystem, eigenpairs, routine
 from ._problem import Eigenpairs, Request, Setting, count_for_share, listed
 from ._refine import refine
 from ._rows import deflated, independent, mix, overlaps, row_norms, straightened
@@ -24,7 +24,7 @@ NAME = "krylov"
 
 # Vectors in a step. Fewer need fewer products in all, but then reading the data takes longer
 # than multiplying it.
-BLOCK = 12
+BLOCK = 16
 # A pair has converged when its residual is this share of its eigenvalue, for float32 input and
 # for other input. The eigenvalue's own error is about the square of that.
 _RESIDUAL_SINGLE, _RESIDUAL_DOUBLE = 1e-5, 1e-9
@@ -83,16 +83,26 @@ class _Lanczos:
             rows = independent(deflated(rows, basis, n_jobs), _WELL_POSED, self.block)
         return straightened(deflated(rows, basis, n_jobs), n_jobs)
 
-    def ritz(self) -> tuple[Array, Array, Array]:
-        """T's eigenvalues, descending, its eigenvectors as rows, and their residual norms in C."""
-        T = np.zeros((self.size, self.size), self.basis.dtype, order="F")
+    def projected(self) -> Array:
+        """The lower triangle of T."""
+        T = np.zeros((self.size, self.size), self.basis.dtype)
         for strip in self.strips:
             T[strip.shape[1] - self.block : strip.shape[1], : strip.shape[1]] = strip
-        values, vectors = eigenpairs(T)
+        return T
+
+    def residuals(self, vectors: Array) -> Array:
+        """The residual norms in C of the pairs that have these eigenvectors of T as rows."""
         unit, last = self.noise or 1, vectors[:, -self.block :]
         gram = overlaps(self.remainder / unit, self.remainder / unit, self.data.n_jobs)
         squares = np.einsum("ka,ab,kb->k", last, gram, last.conj()).real
-        return values, vectors, unit * np.sqrt(np.maximum(squares, 0))
+        return np.asarray(unit * np.sqrt(np.maximum(squares, 0)))
+
+    def outline(self) -> Array:
+        """Gauss quadrature: how many eigenvalues each Ritz value stands for; 1 once it settles."""
+        values, vectors = eigenpairs(self.projected())
+        counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
+        counts[self.residuals(vectors) < 0.1 * values] = 1
+        return listed(np.maximum(values, 0), counts)
 
 
 def _steps_left(values: Array, k: int, block: int, excess: float) -> float:
@@ -123,7 +133,8 @@ def _iterate(
                 return None
             lanczos.step()
         size = lanczos.size
-        values, vectors, residuals = lanczos.ritz()
+        system = Eigensystem(lanczos.projected())
+        values = np.pad(system.values(), (0, size - system.size))
         k = count_for_share(values, setting.total, keep) if isinstance(keep, float) else keep
         if k > size - block:  # the basis does not hold that share yet
             ahead = size / 2
@@ -132,7 +143,8 @@ def _iterate(
             if data.single and trusted < k:
                 return _iterate(data.doubled(), live, setting, shape, budget, block)
             margins = np.maximum(tolerance * values[:k], epsilon * values[0])
-            excess = float((residuals[:trusted] / margins[:trusted]).max())
+            vectors = system.leading(trusted)[1]
+            excess = float((lanczos.residuals(vectors) / margins[:trusted]).max())
             if excess <= 1:
                 break
             ahead = block * _steps_left(values, trusted, block, excess)
@@ -147,13 +159,10 @@ def _iterate(
         values[: min(k, trusted + 1)], margins[: min(k, trusted + 1)], block
     ):
         return _iterate(data, live, setting, shape, budget, 2 * block)
-    # Gauss quadrature: how many eigenvalues each unconverged Ritz value stands for.
-    counts = dimension / block * row_norms(vectors[:, :block]) ** 2
-    counts[residuals < 0.1 * values] = 1
-    found = mix(vectors[:k], lanczos.basis[:size], data.n_jobs)
+    found = mix(vectors, lanczos.basis[:size], data.n_jobs)
     if trusted < k:
-        return _past_the_rank(data, live, values[:trusted], found[:trusted], lanczos)
-    return Eigenpairs(values[:k], found, listed(np.maximum(values, 0), counts), False)
+        return _past_the_rank(data, live, values[:trusted], found, lanczos)
+    return Eigenpairs(values[:k], found, lanczos.outline(), False)
 
 
 def _past_the_rank(

@@ -3,14 +3,20 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh_tridiagonal, lapack, svd
+from scipy.linalg import LinAlgError, lapack, svd
 
 from ..._base.types import Array
-from ._problem import listed
+from ..._kernels.tridiagonal import Reduction
+from ..._ops.operand import Operand
+from ..._ops.product import times
 
 # Finding every eigenvector by divide and conquer is quicker than picking some out when the
-# matrix is this small, or when more than this share of them is wanted.
-_SMALL, _MOST_PICKED = 64, 0.3
+# matrix is this small, or when more than a few, and than this share of them, are wanted.
+_SMALL, _FEW, _MOST_PICKED = 32, 64, 0.25
+# Up to this size our own reduction is the quicker; _kernels/tridiagonal.pyx says why it exists.
+_OWN_REDUCTION = 900
+# Picked eigenvectors are rejected if a relative residual, or an overlap, is larger than this.
+_MOST_ERROR = 1e-12
 # Work space, in columns, that lets LAPACK use its blocked code.
 _BLOCK = 64
 
@@ -20,12 +26,61 @@ def routine(matrix: Array, real: str, hermitian: str) -> Any:
     return getattr(lapack, "z" + hermitian if matrix.dtype.kind == "c" else "d" + real)
 
 
+def _check(info: int) -> None:
+    if info:
+        raise LinAlgError(f"LAPACK could not solve the eigenproblem (info={info}).")
+
+
 def eigenpairs(matrix: Array) -> tuple[Array, Array]:
     """All the eigenvalues, descending, and the eigenvectors as rows."""
     values, vectors, info = routine(matrix, "syevd", "heevd")(matrix, lower=1)
-    if info:
-        raise LinAlgError(f"LAPACK could not solve the eigenproblem (info={info}).")
+    _check(info)
     return values[::-1], vectors.T[::-1]
+
+
+class _Tridiagonal:
+    """A Hermitian matrix as `unit` times a real tridiagonal one, and all its eigenvalues."""
+
+    def __init__(self, matrix: Array) -> None:
+        size = len(matrix)
+        self.unit = float(matrix.diagonal().real.max())
+        self._own = None
+        if size <= _OWN_REDUCTION and matrix.dtype.kind == "f":
+            self.diagonal, self.off = np.empty(size), np.empty(size - 1)
+            self._own = Reduction(matrix, self.unit, self.diagonal, self.off)
+        else:
+            self._reflectors, self.diagonal, self.off, self._factors, _ = routine(
+                matrix, "sytrd", "hetrd"
+            )(np.divide(matrix, self.unit, order="F"), lower=1, lwork=_BLOCK * size, overwrite_a=1)
+        self._ascending, info = lapack.dsterf(self.diagonal, self.off)
+        _check(info)
+        self.values: Array = self._ascending[::-1] * self.unit
+
+    def vectors(self, k: int) -> Array | None:
+        """The leading `k`, by inverse iteration; None if that fails, as it can on repeated ones."""
+        size = len(self.diagonal)
+        one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
+        columns, info = lapack.dstein(self.diagonal, self.off, self._ascending[-k:], *one_block)
+        rows: Array = np.ascontiguousarray(columns.T[::-1])
+        if info or not self._are_eigenvectors(rows):
+            return None
+        if self._own is not None:
+            self._own.carry_back(rows)
+            return rows
+        # The reflectors are those of a QR factorisation that starts one row down.
+        rows = rows.astype(self._reflectors.dtype)
+        rows.T[1:] = routine(rows, "ormqr", "unmqr")(
+            "L", "N", self._reflectors[1:, :-1], self._factors, rows.T[1:], _BLOCK * (k + _BLOCK + 1)
+        )[0]
+        return rows
+
+    def _are_eigenvectors(self, rows: Array) -> bool:
+        residuals = rows * (self.diagonal - self._ascending[::-1][: len(rows), None])
+        residuals[:, 1:] += rows[:, :-1] * self.off
+        residuals[:, :-1] += rows[:, 1:] * self.off
+        skew = times(Operand(rows), rows, 1) - np.eye(len(rows))
+        worst = max(np.abs(residuals).max() / self._ascending[-1], np.abs(skew).max())
+        return bool(worst < _MOST_ERROR)
 
 
 class Eigensystem:
@@ -37,65 +92,37 @@ class Eigensystem:
     def __init__(self, matrix: Array) -> None:
         self._live = matrix.diagonal().real > 0
         self.size = int(np.count_nonzero(self._live))
-        self._matrix = matrix if self.size == len(matrix) else matrix[self._live][:, self._live]
+        self._matrix = matrix if self.size == len(matrix) else matrix[np.ix_(self._live, self._live)]
         self._all: tuple[Array, Array] | None = None
-        # Not a cached_property, whose lock in Python 3.11 would make all threads take turns.
-        self._reduction: tuple[Array, Array, Array, Array] | None = None
+        self._reduced: _Tridiagonal | None = None
 
-    @property
-    def _reduced(self) -> tuple[Array, Array, Array, Array]:
-        """Reflectors, diagonal, off-diagonal and the reflectors' factors."""
-        if self._reduction is None:
-            reduce = routine(self._matrix, "sytrd", "hetrd")
-            self._reduction = reduce(self._matrix, lower=1, lwork=_BLOCK * self.size)[:4]
-        return self._reduction
+    def _tridiagonal(self) -> _Tridiagonal:
+        self._reduced = self._reduced or _Tridiagonal(self._matrix)
+        return self._reduced
+
+    def _everything(self) -> tuple[Array, Array]:
+        if self._all is None:
+            self._all = eigenpairs(self._matrix) if self.size else (np.empty(0), self._matrix)
+        return self._all
 
     def values(self) -> Array:
         """All the eigenvalues, descending."""
-        if self.size <= _SMALL:
-            return self.leading(self.size)[0]
-        diagonal, off = self._reduced[1:3]
-        return eigh_tridiagonal(diagonal, off, eigvals_only=True, lapack_driver="sterf")[::-1]
-
-    def outline(self) -> Array:
-        """See `Spectrum`. Call `leading` first."""
-        if self._all is not None:
-            return listed(self._all[0])
-        outline = listed(self._reduced[1])
-        outline[1, :-1] = self._reduced[2]
-        return outline
+        if self._all is None and self.size > _SMALL:
+            return self._tridiagonal().values
+        return self._everything()[0]
 
     def leading(self, k: int) -> tuple[Array, Array]:
         """The `k` largest eigenvalues, descending, and their eigenvectors as rows."""
-        pairs = None
-        if self._all is None and self.size > _SMALL and 0 < k <= _MOST_PICKED * self.size:
-            pairs = self._pick(k)
-        if pairs is None:
-            if self._all is None:
-                empty = np.empty(0), self._matrix
-                self._all = eigenpairs(self._matrix) if self.size else empty
-            pairs = self._all[0][:k], self._all[1][:k]
-        if self.size == len(self._live):
-            return pairs
-        vectors = np.zeros((len(pairs[1]), len(self._live)), self._matrix.dtype)
-        vectors[:, self._live] = pairs[1]
-        return pairs[0], vectors
-
-    def _pick(self, k: int) -> tuple[Array, Array] | None:
-        """None if LAPACK fails, or finds too few, as it can when eigenvalues repeat."""
-        reflectors, diagonal, off, factors = self._reduced
-        size, unit = self.size, diagonal.max()
-        found, values, vectors, info = lapack.dstemr(
-            diagonal / unit, np.append(off / unit, 0), 2, 0, 0, size - k + 1, size
-        )
-        if info or found != k:
-            return None
-        result = np.array(vectors[:, :k], reflectors.dtype, order="F")
-        # The reflectors are those of a QR factorisation that starts one row down.
-        result[1:] = routine(reflectors, "ormqr", "unmqr")(
-            "L", "N", reflectors[1:, :-1], factors, result[1:], _BLOCK * (k + _BLOCK + 1)
-        )[0]
-        return values[:k][::-1] * unit, result.T[::-1]
+        vectors = None
+        if self._all is None and self.size > _SMALL and k <= max(_FEW, _MOST_PICKED * self.size):
+            k = min(k, self.size)
+            vectors = self._tridiagonal().vectors(k) if k else self._matrix[:0]
+        if vectors is None:
+            vectors = self._everything()[1][:k]
+        if self.size < len(self._live):
+            vectors, found = np.zeros((len(vectors), len(self._live)), vectors.dtype), vectors
+            vectors[:, self._live] = found
+        return self.values()[:k], vectors
 
 
 def graded_eigenpairs(matrix: Array, sizes: Array, epsilon: float) -> tuple[Array, Array]:

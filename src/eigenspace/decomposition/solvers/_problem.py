@@ -37,9 +37,8 @@ class Request:
 class Spectrum:
     """A fitted model, in double precision.
 
-    `outline` describes all the variances, kept or not, without the cost of finding them: its rows
-    are the diagonal and off-diagonal of a tridiagonal matrix that has them as eigenvalues (zeros
-    may be left out), and how many each stands for, which is 1 unless the solver only sampled them.
+    `outline` describes all the variances, kept or not; zeros may be left out. Its two rows are
+    values and how many variances each stands for, which is 1 unless the solver only sampled them.
     """
 
     mean: Array
@@ -65,8 +64,8 @@ class Eigenpairs(NamedTuple):
 
 def listed(values: Array, counts: Array | float = 1) -> Array:
     """The outline of eigenvalues that are known."""
-    outline = np.zeros((3, len(values)))
-    outline[0], outline[2] = values, counts
+    outline = np.empty((2, len(values)))
+    outline[0], outline[1] = values, counts
     return outline
 
 
