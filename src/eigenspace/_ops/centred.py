@@ -18,7 +18,7 @@ from .scatter import READ_COST, scatter
 
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
-_BLOCK_CELLS, _BLOCK_ROWS = 2**19, 240
+_BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
 
 
 def _dot(W: Array, vector: Array) -> Array:

@@ -42,33 +42,75 @@ ES_INLINE vi32 first_lanes(ptrdiff_t count)
     return lane < (int32_t)count;
 }
 
+/* PACKED_TOGETHER lines of `lanes`, a whole number of vectors, less one shift or the other. */
+ES_INLINE void copy_lines(const char *in, ptrdiff_t line_stride, ptrdiff_t lanes, const real *across,
+                          const real *along, char *out, ptrdiff_t stride, int type)
+{
+    vsum shifts[PACKED_TOGETHER];
+    ES_UNROLL for (int i = 0; i < PACKED_TOGETHER; i++) shifts[i] = splat(along ? along[i] : 0);
+    for (ptrdiff_t lane = 0; lane < lanes; lane += WIDTH, in += WIDTH * es_type_size(type), out += stride) {
+        const vsum shift = across ? load_operand(across + lane) : splat(0);
+        const char *line = in;
+        ES_UNROLL for (int i = 0; i < PACKED_TOGETHER; i++, line += line_stride) {
+            __asm__("" : "+r"(line)); /* one pointer that walks, not one for each line */
+            store(out + i * ES_VECTOR_BYTES, load_input(line, type) - (across ? shift : shifts[i]));
+        }
+    }
+}
+
 /* Lanes lie along memory: a vector is one load. */
 ES_INLINE void pack_straight(const es_block *source, const real *lane_shift, const real *depth_shift,
                              const es_panels *panels, int type)
 {
     const es_block block = *source;
-    const ptrdiff_t stride = panels->stride;
-    const ptrdiff_t together = block.lanes <= 4 * WIDTH ? block.depth : PACKED_TOGETHER;
-    for (ptrdiff_t p = 0; p < block.depth; p += together) {
-        const ptrdiff_t lines = least(together, block.depth - p);
+    const ptrdiff_t stride = panels->stride, whole = block.lanes / WIDTH * WIDTH;
+    const vi32 last_kept = first_lanes(block.lanes - whole);
+    const vsum last_shift = load_factors(lane_shift, whole, block.lanes, 0);
+    for (ptrdiff_t p = 0; p < block.depth; p += PACKED_TOGETHER) {
+        const ptrdiff_t lines = least(PACKED_TOGETHER, block.depth - p);
+        const char *first = block.data + p * block.depth_stride;
         char *out = panels->data + p * ES_VECTOR_BYTES;
-        for (ptrdiff_t lane = 0; lane < block.lanes; lane += WIDTH, out += stride) {
-            const char *in = block.data + p * block.depth_stride + lane * block.lane_stride;
+        ptrdiff_t lane = 0;
+        if (lines == PACKED_TOGETHER && whole
+            && can_load(&block, first + (whole - WIDTH) * block.lane_stride, lines, block.depth_stride,
+                        block.lane_stride, type)) {
+            if (lane_shift)
+                copy_lines(first, block.depth_stride, whole, lane_shift, NULL, out, stride, type);
+            else
+                copy_lines(first, block.depth_stride, whole, NULL, depth_shift ? depth_shift + p : NULL,
+                           out, stride, type);
+            lane = whole;
+            out += whole / WIDTH * stride;
+        }
+        for (; lane < block.lanes; lane += WIDTH, out += stride) {
+            const char *in = first + lane * block.lane_stride;
             const ptrdiff_t count = least(WIDTH, block.lanes - lane);
-            const vsum shift = load_factors(lane_shift, lane, block.lanes, 0);
             const int fast = can_load(&block, in, lines, block.depth_stride, block.lane_stride, type);
-            if (fast && count == WIDTH && !depth_shift) {
-                _Pragma("GCC unroll 8") for (ptrdiff_t i = 0; i < lines; i++)
-                    store(out + i * ES_VECTOR_BYTES, load_input(in + i * block.depth_stride, type) - shift);
-                continue;
-            }
-            const vi32 kept = first_lanes(count);
+            const vsum shift = count < WIDTH ? last_shift : load_factors(lane_shift, lane, block.lanes, 0);
+            const vi32 kept = count < WIDTH ? last_kept : first_lanes(WIDTH);
             for (ptrdiff_t i = 0; i < lines; i++, in += block.depth_stride) {
                 vsum v = fast ? load_input(in, type) : load_slowly(in, block.lane_stride, count, type);
                 v -= depth_shift ? splat(depth_shift[p + i]) : shift;
                 store_i32(out + i * ES_VECTOR_BYTES, (vi32)v & kept);
             }
         }
+    }
+}
+
+/* Whole squares, less a shift `along` the depth or `across` the lanes. */
+ES_INLINE void turn_squares(const char *in, ptrdiff_t stride, ptrdiff_t depth, const real *along,
+                            const vsum *across, char *out, int type)
+{
+    for (ptrdiff_t p = 0; p < depth; p += WIDTH, in += WIDTH * es_type_size(type)) {
+        vsum v[WIDTH];
+        const char *line = in;
+        ES_UNROLL for (int i = 0; i < WIDTH; i++, line += stride) {
+            __asm__("" : "+r"(line)); /* one pointer that walks, not one for each line */
+            v[i] = across ? load_input(line, type) : load_input(line, type) - load_operand(along + p);
+        }
+        transpose(v);
+        ES_UNROLL for (int i = 0; i < WIDTH; i++, out += ES_VECTOR_BYTES)
+            store(out, across ? v[i] - *across : v[i]);
     }
 }
 
@@ -83,22 +125,21 @@ ES_INLINE void pack_turned(const es_block *source, const real *lane_shift, const
         const char *in = block.data + lane * block.lane_stride;
         const ptrdiff_t lines = least(WIDTH, block.lanes - lane);
         const vsum shift = load_factors(lane_shift, lane, block.lanes, 0);
-        const int whole = lines == WIDTH;
-        for (ptrdiff_t p = 0; p < block.depth; p += WIDTH, out += WIDTH * ES_VECTOR_BYTES) {
+        ptrdiff_t p = 0;
+        const char *last = in + (block.depth / WIDTH - 1) * WIDTH * block.depth_stride;
+        if (lines == WIDTH && block.depth >= WIDTH
+            && can_load(&block, last, lines, block.lane_stride, block.depth_stride, type)) {
+            p = block.depth / WIDTH * WIDTH;
+            if (depth_shift)
+                turn_squares(in, block.lane_stride, p, depth_shift, NULL, out, type);
+            else
+                turn_squares(in, block.lane_stride, p, NULL, &shift, out, type);
+            out += p * ES_VECTOR_BYTES;
+        }
+        for (; p < block.depth; p += WIDTH, out += WIDTH * ES_VECTOR_BYTES) {
             const char *at = in + p * block.depth_stride;
             const ptrdiff_t count = least(WIDTH, block.depth - p);
             const int fast = can_load(&block, at, lines, block.lane_stride, block.depth_stride, type);
-            vsum v[WIDTH];
-            if (fast && whole && count == WIDTH) {
-                const vsum along = depth_shift ? load_operand(depth_shift + p) : splat(0);
-                ES_UNROLL for (int i = 0; i < WIDTH; i++)
-                    v[i] = load_input(at + i * block.lane_stride, type) - along;
-                transpose(v);
-                if (lane_shift)
-                    ES_UNROLL for (int i = 0; i < WIDTH; i++) v[i] -= shift;
-                ES_UNROLL for (int i = 0; i < WIDTH; i++) store(out + i * ES_VECTOR_BYTES, v[i]);
-                continue;
-            }
             vsum edge[WIDTH];
             for (int i = 0; i < WIDTH; i++) {
                 const char *line = at + least(i, lines - 1) * block.lane_stride;
@@ -111,10 +152,29 @@ ES_INLINE void pack_turned(const es_block *source, const real *lane_shift, const
     }
 }
 
+/* A single line, which is how one query or one row to project is read. */
+ES_INLINE void pack_line(const es_block *source, const real *lane_shift, const real *depth_shift,
+                         const es_panels *panels, int type)
+{
+    const es_block block = *source;
+    const ptrdiff_t stride = panels->stride;
+    const vsum along = splat(depth_shift ? *depth_shift : 0);
+    const char *in = block.data;
+    char *out = panels->data;
+    for (ptrdiff_t left = block.lanes; left > 0; left -= WIDTH, in += WIDTH * block.lane_stride, out += stride) {
+        const vsum v = left >= WIDTH && can_load(&block, in, 1, 0, block.lane_stride, type)
+                           ? load_input(in, type)
+                           : load_slowly(in, block.lane_stride, least(left, WIDTH), type);
+        store(out, v - (lane_shift ? load_factors(lane_shift, block.lanes - left, block.lanes, 0) : along));
+    }
+}
+
 ES_INLINE void pack_type(const es_block *block, const real *lane_shift, const real *depth_shift,
                          const es_panels *panels, int type)
 {
-    if (block->depth_stride == es_type_size(type) && block->lane_stride != es_type_size(type))
+    if (block->depth == 1)
+        pack_line(block, lane_shift, depth_shift, panels, type);
+    else if (block->depth_stride == es_type_size(type) && block->lane_stride != es_type_size(type))
         pack_turned(block, lane_shift, depth_shift, panels, type);
     else
         pack_straight(block, lane_shift, depth_shift, panels, type);

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._base.memory import require_memory
 from ..._base.types import Array
+from ..._kernels.projection import orient
 from ..._ops.operand import EPSILON32, EPSILON64
 from ._problem import Eigenpairs, Request, Setting, Spectrum, count_for_share, most_components
 from ._rows import deflated, independent, straightened
@@ -62,6 +63,11 @@ def _completed(vectors: Array, k: int, n_jobs: int | None) -> Array:
 def _oriented(vectors: Array, input_epsilon: float) -> Array:
     """Each row with its largest entry real and positive; of equals to rounding, the first."""
     tie = min(max(input_epsilon, EPSILON64), EPSILON32) ** 0.5
+    if vectors.dtype.kind == "f":
+        # A few rows of a larger matrix are copied, so that the model does not keep it alive.
+        rows = np.require(vectors, requirements=["C", "O"])
+        orient(rows, tie)
+        return rows
     sizes = np.abs(vectors)
     first = (sizes >= (1 - tie) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
     chosen = np.arange(len(vectors)), first
@@ -94,7 +100,8 @@ def finish(
         k = max(1, min(count_for_share(values, total, keep), len(values)))
     else:
         k = most if keep is None else keep if isinstance(keep, int) else keep(variances)
-    vectors = vectors[:k] if k <= len(vectors) else _completed(vectors, k, request.n_jobs)
+    if k != len(vectors):
+        vectors = vectors[:k] if k < len(vectors) else _completed(vectors, k, request.n_jobs)
     outline = pairs.outline
     outline[0] /= setting.divisor
     return Spectrum(

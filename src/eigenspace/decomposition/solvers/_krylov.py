@@ -26,10 +26,11 @@ NAME = "krylov"
 # than multiplying it.
 BLOCK = 16
 # A pair has converged when its residual is this share of its eigenvalue, for float32 input and
-# for other input. The eigenvalue's own error is about the square of that.
-_RESIDUAL_SINGLE, _RESIDUAL_DOUBLE = 1e-5, 1e-9
-# A block whose Cholesky pivots fall below this share of its longest row is nearly dependent.
-_WELL_POSED = 1e-6
+# for other input: no more than a direct solver may leave in a kept pair. The eigenvalue's own
+# error is about the square of that.
+_RESIDUAL_SINGLE, _RESIDUAL_DOUBLE = 1e-4, 1e-9
+# A block with a Cholesky pivot below this share of the largest product needs more care.
+_WELL_POSED = 1e-5
 # Seconds that are not worth saving when this solver was asked for by name.
 _PATIENCE = 0.25
 
@@ -61,9 +62,15 @@ class _Lanczos:
         self.basis[start:stop] = self._next_block()
         self.size, basis = stop, self.basis[:stop]
         product = self.data.normal(basis[start:])[0]
+        # In exact arithmetic the product lies along the last two blocks alone. Taking those out
+        # first lets one pass over the whole basis remove what rounding has left.
+        recent = basis[max(0, start - self.block) :]
+        near = overlaps(product, recent, n_jobs)
+        product -= mix(near, recent, n_jobs)
         along = overlaps(product, basis, n_jobs)
-        self.strips.append(along.conj())
         self.remainder = product - mix(along, basis, n_jobs)
+        along[:, -len(recent) :] += near
+        self.strips.append(along.conj())
         self.noise = max(self.noise, 100 * EPSILON64 * float(np.abs(along).max()))
 
     def _next_block(self) -> Array:
@@ -72,8 +79,7 @@ class _Lanczos:
         rows = self.remainder / (self.noise or 1)  # in units that cannot overflow when squared
         gram = overlaps(rows, rows, n_jobs)
         factor, failed = routine(gram, "potrf", "potrf")(gram, lower=1)
-        pivots = factor.diagonal().real
-        if not failed and pivots.min() > max(1, _WELL_POSED * row_norms(rows).max()):
+        if not failed and factor.diagonal().real.min() > _WELL_POSED / (100 * EPSILON64):
             rows = mix(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows, n_jobs)
         else:
             rows = independent(rows, 1, self.block)
@@ -81,7 +87,8 @@ class _Lanczos:
             rows = np.concatenate([rows, fresh]).astype(basis.dtype)
             # What is left of a row that was only rounding can lie anywhere, the basis included.
             rows = independent(deflated(rows, basis, n_jobs), _WELL_POSED, self.block)
-        return straightened(deflated(rows, basis, n_jobs), n_jobs)
+            rows = deflated(rows, basis, n_jobs)
+        return straightened(rows, n_jobs)
 
     def projected(self) -> Array:
         """The lower triangle of T."""
