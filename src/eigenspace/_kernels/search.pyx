@@ -26,17 +26,20 @@ from eigenspace._kernels.tiles cimport (
     es_leaf,
     es_probe,
     es_search_tiles,
+    lowest_bit,
     prefetch,
 )
 
 cdef enum:
-    # Queries that walk together, and share each leaf while it is in the first-level cache.
+    # Queries that walk together, and share each leaf while it is in the cache; one bit each.
     GROUP = 64
     # Candidates gathered before the stages run, so that their loads overlap.
     BATCH = 192
     # Rows between a prefetch and its use, and the most bytes of one that are worth asking for.
     AHEAD = 4
     PREFETCHED = 1024
+    # A list this short is quicker to shift along than to treat as a heap.
+    SHORT = 40
     # Bytes of heaps and waiting lists that a group may take; a large k makes groups smaller.
     GROUP_BYTES = 1048576
 
@@ -57,9 +60,8 @@ cdef struct Member:
     const Query *query
     const float *place
     double reach
-    float box_limit, cut
+    float cut
     bint bounded   # whether upper bounds hold: a zero row's cosine distance is not its geometry's
-    bint changed   # whether `uppers` has since the limits were set
     float *uppers  # a heap of the k smallest upper bounds, the largest first
     Waiting *waiting
     ptrdiff_t waiting_count
@@ -67,6 +69,12 @@ cdef struct Member:
 
 cdef inline void replace_largest(float *heap, ptrdiff_t size, float value) noexcept nogil:
     cdef ptrdiff_t at = 0, child = 1
+    cdef float lesser
+    if size <= SHORT:  # kept wholly in order, which takes no branch
+        for at in range(size):
+            lesser = heap[at] if heap[at] < value else value
+            heap[at] = heap[at + 1] if heap[at + 1] > lesser else lesser
+        return
     while child < size:
         child += heap[child + 1] > heap[child]  # the entry past the end is -inf
         if heap[child] <= value:
@@ -95,8 +103,10 @@ cdef class Walk:
     cdef const es_search_tiles *tiles
     cdef ptrdiff_t k, group, room, candidate_count
     cdef ptrdiff_t own_level  # each query walks its own subtree of this level alone, first
+    cdef uint64_t changed     # a bit for each member whose limits are behind its upper bounds
     cdef Member members[GROUP]
     cdef es_probe probes[GROUP]
+    cdef float box_limits[GROUP]
     cdef es_candidate *candidates
     cdef es_candidate *spare
     cdef uint64_t *keys
@@ -187,13 +197,13 @@ cdef class Walk:
         if query.blind or member.reach > 1e18:
             member.reach = INFINITY
         far = (1 + m.stretch + m.box) * member.reach + 2 * m.box * query.length + m.floor
-        member.box_limit = <float>(far * far * ROOM * ROOM)
+        self.box_limits[i] = <float>(far * far * ROOM * ROOM)
         far = (1 + m.stretch + m.sketch) * member.reach + slip
         self.probes[i].limit = INFINITY if far == INFINITY else <float>(
             far * far + m.products * (8 * query.norm + 2 * far * far) - query.norm
         )
         member.cut = <float>(member.reach * ROOM) if self.sketches.coarse else self.probes[i].limit
-        member.changed = False
+        self.changed &= ~(<uint64_t>1 << i)
 
     cdef int walk_alone(self, uint32_t i, ptrdiff_t level, ptrdiff_t node) except -1 nogil:
         """Visit the node's children, nearest first, until one is out of reach."""
@@ -204,7 +214,7 @@ cdef class Walk:
         self.rank_children(level, node, distances, keys)
         while True:
             child = next_child(keys)
-            if child < 0 or distances[child] > self.members[i].box_limit * ROOM * ROOM * ROOM:
+            if child < 0 or distances[child] > self.box_limits[i] * ROOM * ROOM * ROOM:
                 return 0
             if level:
                 self.walk_alone(i, level - 1, node * ES_FAN + child)
@@ -220,6 +230,7 @@ cdef class Walk:
         cdef int keys[ES_FAN]
         cdef uint32_t reaching[GROUP]
         cdef ptrdiff_t i, child, found
+        cdef uint64_t marks
         for child in range(ES_FAN):
             totals[child] = 0
         for i in range(count):
@@ -233,10 +244,13 @@ cdef class Walk:
             child = next_child(keys)
             if child < 0:
                 return 0
-            found = 0
-            for i in range(count):
-                reaching[found] = active[i]
-                found += distances[i][child] <= self.members[active[i]].box_limit
+            marks = found = 0
+            for i in range(count):  # marked, then listed, for the reason given in `refine`
+                marks |= <uint64_t>(distances[i][child] <= self.box_limits[active[i]]) << i
+            while marks:
+                reaching[found] = active[lowest_bit(marks)]
+                marks &= marks - 1
+                found += 1
             if found and level:
                 self.walk_together(reaching, found, level - 1, node * ES_FAN + child)
             elif found:
@@ -314,9 +328,8 @@ cdef class Walk:
         else:
             for i in range(count):
                 self.bound_by_sketch(candidates + i)
-        for i in range(count):
-            if self.members[candidates[i].query].changed:
-                self.set_limits(candidates[i].query)
+        while self.changed:
+            self.set_limits(lowest_bit(self.changed))
         return 0
 
     cdef inline int bound_by_sketch(self, const es_candidate *candidate) except -1 nogil:
@@ -353,7 +366,7 @@ cdef class Walk:
         cdef Member *member = self.members + candidate.query
         if member.bounded and upper < member.uppers[0]:
             replace_largest(member.uppers, self.k, <float>(max(upper, 1e-37) * ROOM))
-            member.changed = True
+            self.changed |= <uint64_t>1 << candidate.query
         member.waiting[member.waiting_count] = Waiting(candidate.slot, key)
         member.waiting_count += 1
         if member.waiting_count == self.room:
@@ -365,7 +378,7 @@ cdef class Walk:
         cdef Member *member = self.members + i
         cdef Waiting *waiting = member.waiting
         cdef ptrdiff_t count = 0, j, size = self.sketches.points.rows.depth_stride
-        if member.changed:
+        if self.changed >> i & 1:
             self.set_limits(i)
         for j in range(member.waiting_count):
             waiting[count] = waiting[j]

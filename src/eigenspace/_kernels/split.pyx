@@ -23,8 +23,9 @@ cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogi
         pivot = max(min(a, b), min(max(a, b), c))
         pivot += pivot == min(min(a, b), c)  # so that something falls below it
         below = 0
+        a, b = keys[0], keys[1]
         for i in range(count):  # no branch here, as half of them would be mispredicted
-            key = keys[i]
+            key, a, b = a, b, keys[min(i + 2, count - 1)]  # read early, ahead of the stores
             keys[i] = keys[below]
             keys[below] = key
             below += key < pivot

@@ -114,6 +114,7 @@ cdef extern from "tiles.h" nogil:
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void *)
+    int lowest_bit "__builtin_ctzll"(unsigned long long)
 
 
 cdef inline ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) noexcept nogil:

@@ -10,102 +10,122 @@ enum {
     REFINE_AHEAD = 12, /* candidates between a prefetch and its use */
 };
 
-/* `queries` probes against a leaf, `vectors` vectors of points at a time; all but the pointers
- * are constants at each call. */
-ES_INLINE es_candidate *sift_shape(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
-                                   es_candidate *out, int queries, int vectors, int tailed)
+/* dots[i][point] = the dot product of that query's head and the point's, `vectors` vectors of
+ * points at a time. The two counts are constants at each call, so the sums live in registers. */
+ES_INLINE void head_dots(const es_leaf *leaf, const int16_t *const codes[], int32_t dots[][ES_LEAF],
+                         int queries, int vectors)
 {
-    const ptrdiff_t pairs = leaf->pairs;
-    float partials[ES_SIFTED][ES_LEAF];
-    uint64_t passed[ES_SIFTED] = {0};
-    const int16_t *codes[ES_SIFTED];
-    ES_UNROLL for (int i = 0; i < queries; i++) codes[i] = probes[which[i]].code;
-
-    for (int first = 0; first < ES_LEAF; first += vectors * F32_WIDTH) {
-        const int16_t *head = leaf->head + 2 * (first / ES_STRIP * pairs * ES_STRIP + first % ES_STRIP);
+    const ptrdiff_t pairs = leaf->pairs, strip = 2 * pairs * ES_STRIP;
+    const int16_t *code[ES_SIFTED], *heads = leaf->head;
+    ES_UNROLL for (int i = 0; i < queries; i++) code[i] = codes[i];
+    _Pragma("GCC unroll 1") for (size_t first = 0; first < ES_LEAF; first += vectors * F32_WIDTH) {
+        const int16_t *head = heads + first / ES_STRIP * strip + 2 * (first % ES_STRIP);
         vi32 sums[SUMS] = {{0}};
-        _Pragma("GCC unroll 2") for (ptrdiff_t p = 0; p < pairs; p++, head += 2 * ES_STRIP) {
+        ptrdiff_t p = 0;
+        do {
             vi32 points[SUMS];
-            ES_UNROLL for (int j = 0; j < vectors; j++) {
-                const int lane = j * F32_WIDTH;
-                points[j] = load_i32(head + 2 * (lane / ES_STRIP * pairs * ES_STRIP + lane % ES_STRIP));
-            }
+            ES_UNROLL for (int j = 0; j < vectors; j++)
+                points[j] = load_i32(head + j * F32_WIDTH / ES_STRIP * strip + 2 * (j * F32_WIDTH % ES_STRIP));
             ES_UNROLL for (int i = 0; i < queries; i++) {
-                const vi32 pair = splat_pair(codes[i] + 2 * p);
+                const vi32 pair = splat_pair(code[i] + 2 * p);
                 ES_UNROLL for (int j = 0; j < vectors; j++)
                     sums[i * vectors + j] = add_pair_products(pair, points[j], sums[i * vectors + j]);
             }
-        }
-        ES_UNROLL for (int i = 0; i < queries; i++) {
-            const es_probe *probe = probes + which[i];
-            const vf32 step = splat_f32(-2 * probe->step), limit = splat_f32(probe->limit);
-            const vf32 tail = splat_f32(tailed ? -2 * probe->tails[0] : 0);
-            uint64_t bits = 0;
-            ES_UNROLL for (int j = 0; j < vectors; j++) {
-                const int at = first + j * F32_WIDTH;
-                vf32 bound = fma_f32(__builtin_convertvector(sums[i * vectors + j], vf32),
-                                     step * load_f32(leaf->steps + at), load_f32(leaf->norms + at));
-                store_f32(partials[i] + at, bound);
-                if (tailed)
-                    bound = fma_f32(tail, load_f32(leaf->tails + at), bound);
-                bits |= (uint64_t)mask_at_most(bound, limit) << j * F32_WIDTH;
-            }
-            passed[i] |= bits << first;
-        }
+            head += 2 * ES_STRIP;
+        } while (++p < pairs);
+        ES_UNROLL for (int i = 0; i < queries; i++) ES_UNROLL for (int j = 0; j < vectors; j++)
+            store_i32(dots[i] + first + j * F32_WIDTH, sums[i * vectors + j]);
     }
-
-    uint64_t any = 0;
-    ES_UNROLL for (int i = 0; i < queries; i++) any |= passed[i];
-    if (!any)
-        return out;
-    const uint64_t present = ~(uint64_t)0 >> (ES_LEAF - leaf->points);
-    ES_UNROLL for (int i = 0; i < queries; i++) {
-        const float step = -2 * probes[which[i]].step;
-        for (uint64_t bits = passed[i] & present; bits; bits &= bits - 1) {
-            const uint32_t at = (uint32_t)__builtin_ctzll(bits);
-            *out++ = (es_candidate){leaf->slot + at, which[i], partials[i][at], step * leaf->steps[at]};
-        }
-    }
-    return out;
 }
 
-ES_INLINE ptrdiff_t sift_all(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
-                             ptrdiff_t count, es_candidate *out, int tailed)
+/* Out of line, so that the comparisons' constants do not take the sums' registers. */
+__attribute__((noinline)) static void shared_dots(const es_leaf *leaf, const int16_t *const codes[],
+                                                  int32_t dots[][ES_LEAF])
 {
-    es_candidate *end = out;
-    for (; count >= ES_SIFTED; count -= ES_SIFTED, which += ES_SIFTED)
-        end = sift_shape(leaf, probes, which, end, ES_SIFTED, SHARED_VECTORS, tailed);
-    for (; count > 0; count--, which++)
-        end = sift_shape(leaf, probes, which, end, 1, LONE_VECTORS, tailed);
-    return end - out;
+    head_dots(leaf, codes, dots, ES_SIFTED, SHARED_VECTORS);
+}
+
+__attribute__((noinline)) static void lone_dots(const es_leaf *leaf, const int16_t *const codes[],
+                                                int32_t dots[][ES_LEAF])
+{
+    head_dots(leaf, codes, dots, 1, LONE_VECTORS);
+}
+
+/* Appends the points that pass for one query. Bounds are negated, so that one maximum tells of
+ * the usual case, in which none does. */
+ES_INLINE es_candidate *pass_points(const es_leaf *leaf, const es_probe *probe, uint32_t query,
+                                    const int32_t *dots, es_candidate *out, int tailed)
+{
+    const float step = 2 * probe->step;
+    const vf32 limit = splat_f32(-probe->limit), tail = splat_f32(tailed ? 2 * probe->tails[0] : 0);
+    vf32 bounds[LEAF_VECTORS], most;
+    ES_UNROLL for (int j = 0; j < LEAF_VECTORS; j++) {
+        const int at = j * F32_WIDTH;
+        const vf32 dot = __builtin_convertvector(load_i32(dots + at), vf32);
+        bounds[j] = dot * (step * load_f32(leaf->steps + at)) - load_f32(leaf->norms + at);
+        if (tailed)
+            bounds[j] = fma_f32(tail, load_f32(leaf->tails + at), bounds[j]);
+        most = j ? max_f32(most, bounds[j]) : bounds[j];
+    }
+    if (!mask_at_most(limit, most))
+        return out;
+    uint64_t bits = 0;
+    ES_UNROLL for (int j = 0; j < LEAF_VECTORS; j++)
+        bits |= (uint64_t)mask_at_most(limit, bounds[j]) << j * F32_WIDTH;
+    for (bits &= ~(uint64_t)0 >> (ES_LEAF - leaf->points); bits; bits &= bits - 1) {
+        const uint32_t at = (uint32_t)__builtin_ctzll(bits);
+        const float weight = -step * leaf->steps[at];
+        *out++ = (es_candidate){leaf->slot + at, query, leaf->norms[at] + (float)dots[at] * weight, weight};
+    }
+    return out;
 }
 
 static ptrdiff_t sift(const es_leaf *leaf, const es_probe *probes, const uint32_t *which,
                       ptrdiff_t count, es_candidate *out)
 {
     const es_leaf copy = *leaf; /* so that stores to `out` cannot be thought to change it */
-    return leaf->tails ? sift_all(&copy, probes, which, count, out, 1)
-                       : sift_all(&copy, probes, which, count, out, 0);
+    es_candidate *end = out;
+    while (count > 0) {
+        const int together = count >= ES_SIFTED ? ES_SIFTED : 1;
+        const int16_t *codes[ES_SIFTED];
+        _Alignas(ES_CACHE_LINE) int32_t dots[ES_SIFTED][ES_LEAF];
+        for (int i = 0; i < together; i++)
+            codes[i] = probes[which[i]].code;
+        (together > 1 ? shared_dots : lone_dots)(leaf, codes, dots);
+        for (int i = 0; i < together; i++, which++)
+            end = copy.tails ? pass_points(&copy, probes + *which, *which, dots[i], end, 1)
+                             : pass_points(&copy, probes + *which, *which, dots[i], end, 0);
+        count -= together;
+    }
+    return end - out;
 }
 
 static ptrdiff_t refine(es_candidate *candidates, ptrdiff_t count, const es_probe *probes,
                         const int16_t *codes, const float *tails, ptrdiff_t stage, ptrdiff_t offset)
 {
+    /* Survivors are marked first and moved afterwards. A store whose address waits on a result
+     * would hold up the next candidate's loads wherever store bypass is disabled, as in most VMs. */
     ptrdiff_t kept = 0;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const size_t later = candidates[least(i + REFINE_AHEAD, count - 1)].slot;
-        __builtin_prefetch(codes + later * ES_STAGE);
-        __builtin_prefetch(codes + later * ES_STAGE + ES_STAGE / 2);
+    for (ptrdiff_t first = 0; first < count; first += 64) {
+        uint64_t passed = 0;
+        for (ptrdiff_t i = first; i < least(first + 64, count); i++) {
+            const size_t later = candidates[least(i + REFINE_AHEAD, count - 1)].slot;
+            __builtin_prefetch(codes + later * ES_STAGE);
+            __builtin_prefetch(codes + later * ES_STAGE + ES_STAGE / 2);
+            __builtin_prefetch(tails + later);
 
-        es_candidate c = candidates[i];
-        const es_probe *probe = probes + c.query;
-        const int16_t *query = probe->code + offset, *point = codes + (size_t)c.slot * ES_STAGE;
-        vi32 sum = {0};
-        ES_UNROLL for (int j = 0; j < ES_STAGE; j += PAIR_VALUES)
-            sum = add_pair_products(load_i32(query + j), load_i32(point + j), sum);
-        c.partial += c.weight * (float)total_i32(sum);
-        candidates[kept] = c;
-        kept += c.partial - 2 * probe->tails[stage + 1] * tails[c.slot] <= probe->limit;
+            es_candidate *c = candidates + i;
+            const es_probe *probe = probes + c->query;
+            const int16_t *query = probe->code + offset, *point = codes + (size_t)c->slot * ES_STAGE;
+            vi32 sum = {0};
+            ES_UNROLL for (int j = 0; j < ES_STAGE; j += PAIR_VALUES)
+                sum = add_pair_products(load_i32(query + j), load_i32(point + j), sum);
+            const float partial = c->partial + c->weight * (float)total_i32(sum);
+            passed |= (uint64_t)(partial - 2 * probe->tails[stage + 1] * tails[c->slot] <= probe->limit) << (i - first);
+            c->partial = partial;
+        }
+        for (; passed; passed &= passed - 1)
+            candidates[kept++] = candidates[first + __builtin_ctzll(passed)];
     }
     return kept;
 }

@@ -12,7 +12,7 @@ CYCLE = 16
 # Up to this many columns a tree prunes so well that queries have no leaves to share.
 LONE_COLUMNS = 12
 # A candidate through one stage; and being listed in the first place.
-STAGE_COST, CANDIDATE_COST = 12 * CYCLE, 8 * CYCLE
+STAGE_COST, CANDIDATE_COST = 22 * CYCLE, 12 * CYCLE
 # Putting one result in order.
 SORT_COST = 50 * CYCLE
 # Python's part in building a flat filter, and in planning or building a tree.
@@ -26,7 +26,7 @@ def direct(n: int, d: int, count: int) -> float:
 
 def head(columns: int) -> float:
     """One pair in the first tile."""
-    return columns / 2 + 4 + 16 * CYCLE / LEAF
+    return 0.7 * columns + 8
 
 
 def flat(n: int, d: int, count: int) -> float:
@@ -36,7 +36,7 @@ def flat(n: int, d: int, count: int) -> float:
 
 def coarse(d: int) -> float:
     """One candidate against its int8 row."""
-    return (30 + padded(d) / 7) * CYCLE
+    return (50 + padded(d) / 4) * CYCLE
 
 
 def selection(k: int, d: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.types import Array
 from ..._kernels.ranking import Points
-from ..._kernels.sketch import STAGE
+from ..._kernels.sketch import LEAF, STAGE
 from ..._ops.operand import Operand
 from ..._ops.product import times
 from ...decomposition.solvers import Request, solve
@@ -22,9 +22,8 @@ PILOTS, _TRIED = 16, 1024
 _HEADS = 16, 32, 48, 64, 96, 128
 # Coordinates in a sketch, and columns of a row with an int8 copy, whose sums must fit in int32.
 _MOST_AXES, _MOST_COLUMNS = 256, 65536
-# A point's box is reached about when the point itself is, on this many axes, within this multiple
-# of the squared reach.
-_SPLIT_AXES, _BOX_SLACK = 8, 2.0
+# The width of a box along an axis that is never split, in standard deviations.
+_UNSPLIT_WIDTH = 4
 # While a search runs its reach is looser than at the end, and this many times more pairs pass.
 _LOOSENESS = 1.5
 
@@ -82,6 +81,15 @@ def _layouts(d: int, axes: int, spare_bytes: float) -> list[Layout]:
     return layouts
 
 
+def _share_visited(points: Array, queries: Array, reaches: Array, n: int) -> float:
+    """The share of leaves in reach, taking each point as the centre of a typical box."""
+    widths = _UNSPLIT_WIDTH * points.std(axis=0)
+    for _ in range((n // LEAF).bit_length() - 1):
+        widths[widths.argmax()] /= 2
+    gaps = np.maximum(np.abs(points[:, None] - queries) - widths / 2, 0)
+    return float(np.mean(~(np.square(gaps).sum(axis=2) > reaches)))
+
+
 def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
     """The cheapest tree for queries like the pilot's, with axes from that many rows."""
     n, d = stored.rows.shape
@@ -90,8 +98,7 @@ def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
     queries = stored.centred(pilot.queries, slice(0, len(pilot.reaches)))
     queries = rotate(queries, axes, len(axes)).astype(float)
     layouts = _layouts(d, len(axes), 32e6 / n)
-    split_axes = min(_SPLIT_AXES, len(axes))
-    widths = {split_axes} | {
+    widths = {
         min(layout.head + stage * STAGE, d)
         for layout in layouts
         for stage in range(layout.stages + 1)
@@ -104,8 +111,8 @@ def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
             distances += np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
             distances -= 2 * times(Operand(a), b, 1)
             passing[width], start = min(1, _LOOSENESS * np.mean(~(distances > reaches))), width
-            if width == split_axes:
-                visited = float(np.mean(~(distances > _BOX_SLACK * reaches)))
+        boxed = slice(layouts[0].box_axes)
+        visited = _share_visited(points[:, boxed], queries[:, boxed], reaches, n)
 
     def cost(layout: Layout) -> float:
         shares = [passing[min(layout.head + i * STAGE, d)] for i in range(layout.stages + 1)]
