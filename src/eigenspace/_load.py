@@ -38,9 +38,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     import eigenspace
 
     # A file can name only the public classes.
-    classes = {
-        name: value
-        for name, value in vars(eigenspace).items()
-        if isinstance(value, type) and issubclass(value, Saveable)
-    }
+    public = {name: getattr(eigenspace, name) for name in eigenspace.__all__ if name[0].isupper()}
+    classes = {name: value for name, value in public.items() if issubclass(value, Saveable)}
     return read_model(path, classes)

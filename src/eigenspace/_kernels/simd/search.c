@@ -7,7 +7,7 @@ enum {
     SUMS = 8,                    /* registers of running dot products in `sift` */
     SHARED_VECTORS = SUMS / ES_SIFTED > LEAF_VECTORS ? LEAF_VECTORS : SUMS / ES_SIFTED,
     LONE_VECTORS = SUMS > LEAF_VECTORS ? LEAF_VECTORS : SUMS,
-    REFINE_AHEAD = 12, /* candidates between a prefetch and its use */
+    REFINE_AHEAD = 24, /* candidates between a prefetch and its use */
 };
 
 /* dots[i][point] = the dot product of that query's head and the point's, `vectors` vectors of
@@ -100,20 +100,25 @@ static ptrdiff_t sift(const es_leaf *leaf, const es_probe *probes, const uint32_
     return end - out;
 }
 
+ES_INLINE void prefetch_stage(const int16_t *codes, const float *tails, size_t slot)
+{
+    __builtin_prefetch(codes + slot * ES_STAGE);
+    __builtin_prefetch(codes + slot * ES_STAGE + ES_STAGE / 2);
+    __builtin_prefetch(tails + slot);
+}
+
 static ptrdiff_t refine(es_candidate *candidates, ptrdiff_t count, const es_probe *probes,
                         const int16_t *codes, const float *tails, ptrdiff_t stage, ptrdiff_t offset)
 {
     /* Survivors are marked first and moved afterwards. A store whose address waits on a result
      * would hold up the next candidate's loads wherever store bypass is disabled, as in most VMs. */
     ptrdiff_t kept = 0;
+    for (ptrdiff_t i = 0; i < least(REFINE_AHEAD, count); i++)
+        prefetch_stage(codes, tails, candidates[i].slot);
     for (ptrdiff_t first = 0; first < count; first += 64) {
         uint64_t passed = 0;
         for (ptrdiff_t i = first; i < least(first + 64, count); i++) {
-            const size_t later = candidates[least(i + REFINE_AHEAD, count - 1)].slot;
-            __builtin_prefetch(codes + later * ES_STAGE);
-            __builtin_prefetch(codes + later * ES_STAGE + ES_STAGE / 2);
-            __builtin_prefetch(tails + later);
-
+            prefetch_stage(codes, tails, candidates[least(i + REFINE_AHEAD, count - 1)].slot);
             es_candidate *c = candidates + i;
             const es_probe *probe = probes + c->query;
             const int16_t *query = probe->code + offset, *point = codes + (size_t)c->slot * ES_STAGE;

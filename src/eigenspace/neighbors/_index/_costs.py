@@ -12,7 +12,7 @@ CYCLE = 16
 # Up to this many columns a tree prunes so well that queries have no leaves to share.
 LONE_COLUMNS = 12
 # A candidate through one stage; and being listed in the first place.
-STAGE_COST, CANDIDATE_COST = 22 * CYCLE, 12 * CYCLE
+STAGE_COST, CANDIDATE_COST = 40 * CYCLE, 15 * CYCLE
 # Putting one result in order.
 SORT_COST = 50 * CYCLE
 # Python's part in building a flat filter, and in planning or building a tree.

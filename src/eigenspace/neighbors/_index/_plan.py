@@ -25,7 +25,9 @@ _MOST_AXES, _MOST_COLUMNS = 256, 65536
 # The width of a box along an axis that is never split, in standard deviations.
 _UNSPLIT_WIDTH = 4
 # While a search runs its reach is looser than at the end, and this many times more pairs pass.
-_LOOSENESS = 1.5
+_LOOSENESS = 1.3
+# Pairs that pass besides, while a search has hardly any reach yet.
+_FIRST_PAIRS = 150
 
 
 class Pilot(NamedTuple):
@@ -110,7 +112,8 @@ def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
             a, b = points[:, start:width], queries[:, start:width]
             distances += np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
             distances -= 2 * times(Operand(a), b, 1)
-            passing[width], start = min(1, _LOOSENESS * np.mean(~(distances > reaches))), width
+            share = _LOOSENESS * np.mean(~(distances > reaches)) + _FIRST_PAIRS / n
+            passing[width], start = min(1, share), width
         boxed = slice(layouts[0].box_axes)
         visited = _share_visited(points[:, boxed], queries[:, boxed], reaches, n)
 
