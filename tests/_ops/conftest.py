@@ -101,6 +101,7 @@ def n_jobs(request, monkeypatch):
         (product, "_RESIDUAL_CELLS", 1),
         (scatter, "WORK_PER_STEP", 10_000),
         (scatter, "CONVERTED_CELLS", 2000),
+        (scatter, "_ONE_CALL", 0),
         (scatter, "_STRAND_ROWS", 16),
         (scatter, "_ROW_UNIT", 40),
         (sparse, "_STEP_ENTRIES", 200),

@@ -1,4 +1,4 @@
-"""Refusing, before it starts, a job that cannot fit in memory."""
+"""Taking memory, and refusing before it starts a job that cannot fit in it."""
 
 import contextlib
 import math
@@ -6,8 +6,22 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .types import Array
+
 # Smaller requests are simply tried: looking up the limits would cost more than the job.
 _ALWAYS_TRIED = 64 * 2**20
+_CACHE_LINE = 64
+
+
+def aligned_zeros(count: int, dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return np.asarray(raw[start : start + size].view(dtype))
 
 
 def memory_limit() -> float:

@@ -11,7 +11,7 @@ import numbers
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
@@ -120,7 +120,7 @@ def strand_count(threads: int) -> int:
 _FINISHED = object()
 
 
-def _steps(task: Callable[[T], Iterator[object] | None], item: T) -> Iterator[object]:
+def _steps(task: Callable[[T], Iterator[object] | None], item: T) -> Generator[object, None, None]:
     yield from task(item) or ()
 
 
@@ -177,4 +177,6 @@ def run_tasks(
     except BaseException:
         failed.set()
         wait([worker for worker in workers if not worker.cancel()])
+        for steps in queue:
+            steps.close()
         raise

@@ -12,6 +12,7 @@ from .types import Array, Rows
 
 # Cells looked at in one go when searching for a NaN: a few megabytes of work space.
 _SCAN_CELLS = 2**20
+_INFINITY_BITS = np.float64(np.inf).view(np.uint64)
 
 
 class MissingValueError(ValueError):
@@ -160,12 +161,14 @@ def read_weights(sample_weight: Any, rows: int, *, allow_all_zero: bool = False)
             f"but has shape {weights.shape} and type {weights.dtype}."
         )
     weights = np.ascontiguousarray(weights, dtype=np.float64)
-    if not (valid := (weights >= 0) & (weights < np.inf)).all():
+    # One pass for the usual case: read as integers, only valid weights are below infinity.
+    largest = weights.view(np.uint64).max(initial=0)
+    if largest >= _INFINITY_BITS and not (valid := (weights >= 0) & (weights < np.inf)).all():
         row = valid.argmin()
         raise ValueError(
             f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}."
         )
-    if not (allow_all_zero or weights.any()):
+    if not (allow_all_zero or 0 < largest < _INFINITY_BITS or weights.any()):
         raise ValueError("sample_weight is zero for every row: at least one must be positive.")
     return weights
 

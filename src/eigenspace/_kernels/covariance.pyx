@@ -1,6 +1,7 @@
 """Covariance accumulation: sums of products of columns, which is the Gram matrix when the
 operand is transposed."""
 
+from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
 
 from eigenspace._kernels.dispatch cimport current_tiles
@@ -172,7 +173,8 @@ def sample_medians(values, out):
 def add_outer(first, second, double factor, vector, out):
     """Set the lower triangle of `out` to `first + second + factor * outer(vector, vector)`.
 
-    All are float64; `second` may be None, and `out` may be `first`.
+    The result must be positive semi-definite. All are float64; `second` may be None, and
+    `out` may be `first`.
     """
     cdef Pins pins = Pins()
     cdef es_block a = pins.matrix(first), target = pins.matrix(out, True)
@@ -192,7 +194,40 @@ def add_outer(first, second, double factor, vector, out):
                 cell(&target, i, j)[0] = (
                     cell(&a, i, j)[0] + share * cell(&b, i, j)[0] + scaled * v[j]
                 )
+            cell(&target, i, i)[0] = not_negative(cell(&target, i, i)[0])
 
 
 cdef inline double *cell(const es_block *block, ptrdiff_t row, ptrdiff_t column) noexcept nogil:
     return <double *>(block.data + row * block.depth_stride + column * block.lane_stride)
+
+
+def recentre(products, sums, double weight, shift, mean):
+    """Move float64 sums of products from about `shift` to about the mean, and write that.
+
+    Returns the smallest sum of squares that results, the largest (NaN if any is), and the largest
+    share of one that the move took away.
+    """
+    cdef Pins pins = Pins()
+    cdef es_block matrix = pins.matrix(products, True)
+    cdef ptrdiff_t d = matrix.depth, i, j
+    cdef const double *totals = <double *>pins.vector(sums, d, 8)
+    cdef const double *origin = <double *>pins.vector(shift, d, 8)
+    cdef double *centre = <double *>pins.vector(mean, d, 8, True)
+    cdef double smallest = 1e308, largest = 0, loss = 0, squares, offset
+    for i in range(d):
+        squares, offset = cell(&matrix, i, i)[0], totals[i] / weight
+        centre[i] = origin[i] + offset
+        if offset * totals[i] > loss * squares:
+            loss = offset * totals[i] / squares
+        for j in range(i + 1):
+            cell(&matrix, i, j)[0] -= offset * totals[j]
+        squares = cell(&matrix, i, i)[0] = not_negative(cell(&matrix, i, i)[0])
+        smallest = min(smallest, squares)
+        if squares > largest or squares != squares:
+            largest = squares
+    return smallest, largest, loss
+
+
+cdef inline double not_negative(double squares) noexcept nogil:
+    """Rounding can leave a difference of sums of squares just below zero; an overflow stays."""
+    return 0 if -1e308 < squares < 0 else fabs(squares)

@@ -23,8 +23,9 @@ cdef class Ranking:
     cdef Points queries
     cdef ptrdiff_t k             # 0 in a search by radius
     cdef double bound
-    cdef double *distances       # [query][k], a heap with the worst first
+    cdef double *distances       # [query][k], a heap with the worst first once it is full
     cdef int64_t *indices
+    cdef ptrdiff_t *found        # how many of the k each query has
     cdef object report
 
     cdef double worst(self, ptrdiff_t query) noexcept nogil

@@ -4,8 +4,8 @@ Distances are squared Euclidean sums throughout; for cosine, between normalised 
 """
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.math cimport sqrt
-from libc.string cimport memset
+from libc.math cimport INFINITY, sqrt
+from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport read_row
@@ -14,6 +14,9 @@ from eigenspace._kernels.tiles cimport ES_CACHE_LINE, ES_FLOAT64, ES_UINT8, es_t
 cdef enum:
     # Matches of a search by radius that are collected before Python takes them.
     MATCHES = 16384
+    # Up to this many results are sorted by insertion.
+    FEW = 24
+    SORT_BYTES = 24
     # Bytes of points that stay in the second-level cache while every query visits them.
     SCANNED_BYTES = 131072
 
@@ -100,14 +103,59 @@ cdef inline void sink(
     distances[at], indices[at] = distance, index
 
 
-cdef void sort_heap(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
+cdef void make_heap(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t i
+    for i in range(size // 2 - 1, -1, -1):
+        sink(distances, indices, size, i, distances[i], indices[i])
+
+
+cdef inline void sort_in_place(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
     cdef double distance
     cdef int64_t index
-    while size > 1:
-        size -= 1
-        distance, index = distances[size], indices[size]
-        distances[size], indices[size] = distances[0], indices[0]
-        sink(distances, indices, size, 0, distance, index)
+    cdef ptrdiff_t i, at
+    if size > FEW:
+        make_heap(distances, indices, size)
+        for i in range(size - 1, 0, -1):
+            distance, index = distances[i], indices[i]
+            distances[i], indices[i] = distances[0], indices[0]
+            sink(distances, indices, i, 0, distance, index)
+        return
+    for i in range(1, size):
+        distance, index, at = distances[i], indices[i], i
+        while at and is_worse(distances[at - 1], indices[at - 1], distance, index):
+            distances[at], indices[at] = distances[at - 1], indices[at - 1]
+            at -= 1
+        distances[at], indices[at] = distance, index
+
+
+cdef void sort_row(double *distances, int64_t *indices, ptrdiff_t size, char *work) noexcept nogil:
+    """Deal a long row into as many buckets of distance, then sort each. `work` is SORT_BYTES for
+    each entry, and one more."""
+    cdef double *values = <double *>work
+    cdef int64_t *points = <int64_t *>(values + size)
+    cdef ptrdiff_t *ends = <ptrdiff_t *>(points + size)
+    cdef double low = 1e308, high = 0, scale
+    cdef ptrdiff_t i, bucket, start = 0
+    for i in range(size if size > FEW else 0):
+        low, high = min(low, distances[i]), max(high, distances[i])
+    if not high - low > 1e-290:
+        sort_in_place(distances, indices, size)
+        return
+    scale = (size - 1) / (high - low)
+    memcpy(values, distances, 8 * size)
+    memcpy(points, indices, 8 * size)
+    memset(ends, 0, sizeof(ptrdiff_t) * (size + 1))
+    for i in range(size):
+        ends[<ptrdiff_t>((values[i] - low) * scale) + 1] += 1
+    for i in range(size):
+        ends[i + 1] += ends[i]
+    for i in range(size):
+        bucket = <ptrdiff_t>((values[i] - low) * scale)
+        distances[ends[bucket]], indices[ends[bucket]] = values[i], points[i]
+        ends[bucket] += 1
+    for bucket in range(size):
+        sort_in_place(distances + start, indices + start, ends[bucket] - start)
+        start = ends[bucket]
 
 
 cdef class Ranking:
@@ -118,25 +166,29 @@ cdef class Ranking:
     """
 
     def __cinit__(self, Points queries, distances, indices, double bound=0, report=None):
-        cdef ptrdiff_t i, count
+        cdef ptrdiff_t count
         self.pins, self.queries, self.bound, self.report = Pins(), queries, bound, report
         self.k = 0 if distances is None else distances.shape[1]
         count = queries.rows.depth * self.k
         self.distances = <double *>self.pins.vector(distances, count, 8, True)
         self.indices = <int64_t *>self.pins.vector(indices, count, 8, True)
-        for i in range(count):
-            self.distances[i], self.indices[i] = 1.7976931348623157e308, 0x7fffffffffffffff
+        self.found = <ptrdiff_t *>self.pins.space(sizeof(ptrdiff_t) * queries.rows.depth)
+        memset(self.found, 0, sizeof(ptrdiff_t) * queries.rows.depth)
 
     cdef double worst(self, ptrdiff_t query) noexcept nogil:
         """No point further than this can be part of the query's result."""
-        return self.distances[query * self.k] if self.k else self.bound
+        if not self.k:
+            return self.bound
+        return self.distances[query * self.k] if self.found[query] == self.k else INFINITY
 
     def sort(self, ptrdiff_t start, ptrdiff_t stop):
         """Put those queries' best in order, when every point has been seen."""
+        cdef Pins pins = Pins()
+        cdef char *work = pins.space(SORT_BYTES * (self.k + 1))
         cdef ptrdiff_t i
         with nogil:
             for i in range(start, stop):
-                sort_heap(self.distances + i * self.k, self.indices + i * self.k, self.k)
+                sort_row(self.distances + i * self.k, self.indices + i * self.k, self.found[i], work)
 
     def scan(self, Points points, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t first, ptrdiff_t last):
         """Judge points `first:last` for queries `start:stop`, with no filter."""
@@ -189,13 +241,19 @@ cdef class Judge:
             distance = self.tiles.distance(self.row, values, rows.type, rows.lanes, divisor)
 
         cdef int64_t index = self.points.first + point
-        cdef ptrdiff_t k = self.ranking.k
+        cdef ptrdiff_t k = self.ranking.k, found
         cdef double *distances
         cdef int64_t *indices
         if k:
             distances = self.ranking.distances + self.query * k
             indices = self.ranking.indices + self.query * k
-            if is_worse(distances[0], indices[0], distance, index):
+            found = self.ranking.found[self.query]
+            if found < k:
+                distances[found], indices[found] = distance, index
+                self.ranking.found[self.query] = found + 1
+                if found + 1 == k:
+                    make_heap(distances, indices, k)
+            elif is_worse(distances[0], indices[0], distance, index):
                 sink(distances, indices, k, 0, distance, index)
         elif distance <= self.ranking.bound:
             self.matches[self.match_count] = Match(self.query, index, distance)
@@ -244,10 +302,10 @@ def sort_rows(starts, ptrdiff_t first, ptrdiff_t last, distances, indices):
     cdef const int64_t *at = <int64_t *>pins.vector(starts, last + 1, 8)
     cdef double *values = <double *>pins.vector(distances, at[last], 8, True)
     cdef int64_t *points = <int64_t *>pins.vector(indices, at[last], 8, True)
-    cdef ptrdiff_t row, i, size, start
+    cdef ptrdiff_t row, longest = 0
+    for row in range(first, last):
+        longest = max(longest, at[row + 1] - at[row])
+    cdef char *work = pins.space(SORT_BYTES * (longest + 1))
     with nogil:
         for row in range(first, last):
-            start, size = at[row], at[row + 1] - at[row]
-            for i in range(size // 2 - 1, -1, -1):
-                sink(values + start, points + start, size, i, values[start + i], points[start + i])
-            sort_heap(values + start, points + start, size)
+            sort_row(values + at[row], points + at[row], at[row + 1] - at[row], work)

@@ -38,9 +38,9 @@ cdef enum:
     # Rows between a prefetch and its use, and the most bytes of one that are worth asking for.
     AHEAD = 4
     PREFETCHED = 1024
-    # A list this short is quicker to shift along than to treat as a heap.
+    # This few upper bounds are quicker to keep in order than to select from.
     SHORT = 40
-    # Bytes of heaps and waiting lists that a group may take; a large k makes groups smaller.
+    # Bytes of upper bounds and waiting lists that a group may take; a large k makes groups smaller.
     GROUP_BYTES = 1048576
 
 GROUP_SIZE = GROUP
@@ -62,26 +62,38 @@ cdef struct Member:
     double reach
     float cut
     bint bounded   # whether upper bounds hold: a zero row's cosine distance is not its geometry's
-    float *uppers  # a heap of the k smallest upper bounds, the largest first
+    float upper    # the k-th smallest upper bound, or a little more
+    void *uppers   # the smallest ones; see `note_upper`
+    ptrdiff_t upper_count
     Waiting *waiting
     ptrdiff_t waiting_count
 
 
-cdef inline void replace_largest(float *heap, ptrdiff_t size, float value) noexcept nogil:
-    cdef ptrdiff_t at = 0, child = 1
+cdef inline bint note_upper(Member *member, ptrdiff_t k, float value) noexcept nogil:
+    """Take an upper bound below `member.upper`, and return whether that has changed."""
+    cdef float *ordered = <float *>member.uppers
+    cdef uint64_t *keys = <uint64_t *>member.uppers
+    cdef ptrdiff_t at
     cdef float lesser
-    if size <= SHORT:  # kept wholly in order, which takes no branch
-        for at in range(size):
-            lesser = heap[at] if heap[at] < value else value
-            heap[at] = heap[at + 1] if heap[at + 1] > lesser else lesser
-        return
-    while child < size:
-        child += heap[child + 1] > heap[child]  # the entry past the end is -inf
-        if heap[child] <= value:
-            break
-        heap[at] = heap[child]
-        at, child = child, 2 * child + 1
-    heap[at] = value
+    cdef uint32_t bits
+    if k <= SHORT:  # descending and ended by -inf, so that inserting takes no branch
+        for at in range(k):
+            lesser = ordered[at] if ordered[at] < value else value
+            ordered[at] = ordered[at + 1] if ordered[at + 1] > lesser else lesser
+        member.upper = ordered[0]
+        return True
+    # In no order, and cut back to k now and then. The count, which only grows, makes keys distinct.
+    at = member.upper_count if member.upper_count < k else k + (member.upper_count - k) % (k // 4)
+    keys[at] = sort_key(value, member.upper_count)
+    member.upper_count += 1
+    if at != k - 1 and at != k + k // 4 - 1:
+        return False
+    select(keys, at + 1, k)
+    bits = 0
+    for at in range(k):
+        bits = max(bits, <uint32_t>(keys[at] >> 32) & 0x7fffffff)
+    memcpy(&member.upper, &bits, 4)
+    return True
 
 
 cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
@@ -117,12 +129,12 @@ cdef class Walk:
         self.pins, self.sketches, self.source, self.ranking = Pins(), sketches, probes, ranking
         self.judge, self.tiles = Judge(ranking, sketches.points), current_tiles().search
         self.k, self.room = k, 3 * k + ES_LEAF
-        size = self.room * sizeof(Waiting) + 4 * (k + 2)
+        size = self.room * sizeof(Waiting) + 8 * (k + k // 4 + 1)
         self.group = 1 if alone else max(1, min(queries, <ptrdiff_t>GROUP, GROUP_BYTES // size))
         cdef char *lists = self.pins.space(self.group * size)
         for i in range(self.group):
             self.members[i].waiting = <Waiting *>(lists + i * size)
-            self.members[i].uppers = <float *>(self.members[i].waiting + self.room)
+            self.members[i].uppers = self.members[i].waiting + self.room
         size = BATCH + self.group * ES_LEAF
         self.candidates = <es_candidate *>self.pins.space(size * sizeof(es_candidate))
         self.spare = <es_candidate *>self.pins.space((BATCH + ES_LEAF) * (sizeof(es_candidate) + 8))
@@ -172,9 +184,9 @@ cdef class Walk:
         member.bounded = self.k and not (
             member.query.blind or self.sketches.points.has_zeros or self.ranking.queries.has_zeros
         )
-        for j in range(self.k + 1):
-            member.uppers[j] = INFINITY
-        member.uppers[max(self.k, 1)] = -INFINITY
+        member.upper, member.upper_count = INFINITY, 0
+        for j in range(self.k + 1 if self.k <= SHORT else 0):
+            (<float *>member.uppers)[j] = INFINITY if j < self.k else -INFINITY
         self.probes[i].code = self.source.codes + number * self.sketches.coded
         self.probes[i].tails = self.source.tails + number * (self.sketches.stages + 1)
         self.probes[i].step = member.query.step
@@ -188,7 +200,7 @@ cdef class Walk:
         cdef Member *member = self.members + i
         cdef const Query *query = member.query
         cdef const Margins *m = &self.sketches.margins
-        cdef double slip = 2 * m.sketch * query.length + m.floor, upper = member.uppers[0], far
+        cdef double slip = 2 * m.sketch * query.length + m.floor, upper = member.upper, far
         if not self.sketches.coarse:
             upper = (sqrt(upper) + slip) / (1 - m.stretch - m.sketch)
         member.reach = (1 + m.stretch) * min(
@@ -364,9 +376,9 @@ cdef class Walk:
         self, const es_candidate *candidate, float key, double upper
     ) except -1 nogil:
         cdef Member *member = self.members + candidate.query
-        if member.bounded and upper < member.uppers[0]:
-            replace_largest(member.uppers, self.k, <float>(max(upper, 1e-37) * ROOM))
-            self.changed |= <uint64_t>1 << candidate.query
+        if member.bounded and upper < member.upper:
+            if note_upper(member, self.k, <float>(max(upper, 1e-37) * ROOM)):
+                self.changed |= <uint64_t>1 << candidate.query
         member.waiting[member.waiting_count] = Waiting(candidate.slot, key)
         member.waiting_count += 1
         if member.waiting_count == self.room:

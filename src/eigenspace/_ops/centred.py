@@ -62,7 +62,7 @@ class Centred:
             mean = columns.mean
             shift = np.rint(mean) if X.dtype.char == "B" else mean
             shift = shift.astype(working_type(X.dtype, single))
-            rest = (columns.origin - shift) + columns.offset
+            rest = (mean - shift) + columns.rest
         factors = None if scale is None else 1 / scale
         roots = None if weights is None else np.sqrt(weights)
         return cls(
@@ -129,7 +129,7 @@ class Centred:
                 products *= left[:, None]
         else:
             dtype = FLOAT32 if whole else self.dtype
-            products = scatter(operand.T, dtype, whole=whole, n_jobs=self.n_jobs)[0]
+            products = scatter(operand.T, dtype, whole=whole, n_jobs=self.n_jobs)
         if self.right.any():
             # What is taken off is the mean, so A = P B with P the projection that removes `left`,
             # and P G P = G - u vᴴ - v uᴴ, which is a difference of two squares.
@@ -158,7 +158,7 @@ class Centred:
             )
             back, squares = self._scaled(back), np.empty(0)
             if with_scores:
-                squares = scatter(Operand(self.times(W).T), W.dtype, n_jobs=self.n_jobs)[0]
+                squares = scatter(Operand(self.times(W).T), W.dtype, n_jobs=self.n_jobs)
         else:
             back, lifted, squares = self._normal_dense(W, offset, with_scores)
         back -= np.outer(lifted, self.right)
@@ -182,7 +182,7 @@ class Centred:
                 back += combine(scores.T.conj().astype(self.dtype, order="C"), block, 1)
                 lifted += _dot(scores.T, left)
                 if with_scores:
-                    squares += scatter(Operand(scores), kind, n_jobs=1)[0]
+                    squares += scatter(Operand(scores), kind, n_jobs=1)
                 yield
 
         run_tasks(add_strand, range(threads), threads)

@@ -5,36 +5,46 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.frames import is_sparse
+from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
 from .._base.validation import raise_not_finite
 from . import sparse
 from .operand import Operand, working_type
-from .scatter import column_sums
+from .scatter import READ_COST, column_sums
 
 # Sums of squares outside this range have lost digits, or would in the solvers.
 _SMALLEST, _LARGEST = 1e-270, 1e290
 # Centring a sparse column implicitly loses this factor of precision at most. A column whose mean
 # is further out is nearly full anyway, and is centred explicitly.
 _IMPLICIT_LOSS = 100
+# Weights that are counted and then summed while they are in the cache.
+_WEIGHTS_AT_ONCE = 2**17
 
 
 class Columns(NamedTuple):
-    """The mean is `origin + offset`, kept apart so that it is exact for data far from zero."""
+    """What is known of each column. `mean + rest` is more exact, for data far from zero."""
 
     count: int  # type: ignore[assignment]  # rows of positive weight
     weight: float
-    origin: Array
-    offset: Array
+    mean: Array
     squares: Array  # weighted sums of squared deviations from the mean
-
-    @property
-    def mean(self) -> Array:
-        return np.asarray(self.origin + self.offset)
+    rest: Array | float = 0
 
 
-def count_rows(n: int, weights: Array | None) -> tuple[int, float]:
+def count_rows(n: int, weights: Array | None, n_jobs: int | None = 1) -> tuple[int, float]:
     """The number of rows of positive weight, and the sum of the weights."""
-    return (n, n) if weights is None else (int(np.count_nonzero(weights)), float(weights.sum()))
+    if weights is None:
+        return n, n
+    blocks = spans(0, n, _WEIGHTS_AT_ONCE)
+    totals = np.zeros((len(blocks), 2))
+
+    def add_up(number: int) -> None:
+        block = weights[blocks[number]]
+        totals[number] = np.count_nonzero(block > 0), block.sum()
+
+    run_tasks(add_up, range(len(blocks)), threads_for(n * READ_COST, n_jobs))
+    count, weight = totals.sum(axis=0)
+    return int(count), float(weight)
 
 
 def widest_range(X: Rows) -> float:
@@ -61,7 +71,7 @@ def check_range(X: Rows, squares: Array, offset: Array) -> None:
 
 def measure_columns(X: Rows, weights: Array | None, n_jobs: int | None) -> Columns:
     """Deviations are taken from the heaviest row, so a constant column has exactly none."""
-    count, weight = count_rows(X.shape[0], weights)
+    count, weight = count_rows(X.shape[0], weights, n_jobs)
     row = 0 if weights is None else int(weights.argmax())
     with np.errstate(all="ignore"):
         if is_sparse(X):
@@ -75,7 +85,8 @@ def measure_columns(X: Rows, weights: Array | None, n_jobs: int | None) -> Colum
         offset = sums / weight
         check_range(X, squares, offset)
     spread = np.maximum(squares - weight * np.abs(offset) ** 2, 0)
-    return Columns(count, weight, origin, offset, spread)
+    mean = origin + offset
+    return Columns(count, weight, mean, spread, (origin - mean) + offset)
 
 
 def bring_near(X: Rows, columns: Columns) -> tuple[Rows, Array]:
@@ -84,4 +95,4 @@ def bring_near(X: Rows, columns: Columns) -> tuple[Rows, Array]:
     far = columns.weight * mean**2 > _IMPLICIT_LOSS * columns.squares
     if not far.any():
         return X, mean
-    return sparse.shifted(X, columns.origin * far), np.where(far, columns.offset, mean)
+    return sparse.shifted(X, mean * far), np.where(far, columns.rest, mean)

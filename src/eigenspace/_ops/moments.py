@@ -24,7 +24,7 @@ from .operand import (
     is_single,
     working_type,
 )
-from .scatter import scatter
+from .scatter import hermitian, real_scatter
 
 # Products are taken about a shift. If a column's squares about it are this many times those about
 # the mean, that factor of precision is lost, so the pass is repeated about the mean.
@@ -33,6 +33,8 @@ _MOST_LOSS = 10
 _MOST_PASSES = 4
 # Below this, float32 products are near enough to underflow to have lost digits.
 SMALLEST_SINGLE = 1e-28
+# Sums of squares up to this cannot have overflowed float32 products.
+LARGEST_SINGLE = 1e30
 
 
 def divisor(weight: float, ddof: float, count: int) -> float:
@@ -127,6 +129,16 @@ def accumulate(
         raise
 
 
+class _Roots:
+    """Square roots of weights, taken a block at a time by the threads that use them."""
+
+    def __init__(self, weights: Array) -> None:
+        self._weights = weights
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.asarray(np.sqrt(self._weights[rows]))
+
+
 def _rough_centre(X: Array) -> Array:
     if X.dtype not in NATIVE:
         sample = X[:: max(1, len(X) // kernel.SAMPLE_SIZE)]
@@ -140,35 +152,35 @@ def _rough_centre(X: Array) -> Array:
 def _accumulate_dense(
     X: Array, weights: Array | None, double: bool, n_jobs: int | None, tick: Tick | None
 ) -> Moments:
-    count, weight = count_rows(len(X), weights)
-    roots = None if weights is None else np.sqrt(weights)
+    count, weight = count_rows(len(X), weights, n_jobs)
+    roots: Any = None if weights is None else _Roots(weights)
     whole = X.dtype.char == "B" and weights is None
     single = is_single(X.dtype) and not double
     dtype: Any = FLOAT32 if whole else working_type(X.dtype, single)
     shift = _rough_centre(X)
-    with np.errstate(all="ignore"):
-        for _ in range(_MOST_PASSES):
-            operand = Operand(X, shift, None, None, roots)
-            products, sums = scatter(operand, dtype, whole=whole, n_jobs=n_jobs, tick=tick)
-            offset, squares = sums / weight, products.diagonal().real
-            if single and not _fits_single(X, products, offset, count):
+    for _ in range(_MOST_PASSES):
+        operand = Operand(X, shift, None, None, roots)
+        products, sums = real_scatter(operand, dtype, whole, n_jobs, tick)
+        mean = np.empty(len(sums))
+        smallest, largest, loss = kernel.recentre(products, sums, weight, shift.view(FLOAT64), mean)
+        if dtype.kind == "c":
+            products, sums, mean = hermitian(products), sums.view(complex), mean.view(complex)
+        if not (smallest > SMALLEST_SINGLE * count and largest < LARGEST_SINGLE):
+            if single and not (largest < np.inf and _no_underflow(X, products, sums, count)):
                 raise_not_finite(X)
                 return _accumulate_dense(X, weights, True, n_jobs, None)
-            check_range(X, squares, offset)
-            mean = shift + offset
-            if not (np.abs(sums * offset) > (1 - 1 / _MOST_LOSS) * squares).any():
-                break
-            shift, tick = (np.rint(mean) if whole else mean.astype(dtype).astype(mean.dtype)), None
-    products = add_outer(products, -weight, offset)
+            if loss <= 1 - 1 / _MOST_LOSS or not largest < np.inf or loss == np.inf:
+                check_range(X, products.diagonal().real, sums)
+        if loss <= 1 - 1 / _MOST_LOSS:
+            break
+        shift, tick = (np.rint(mean) if whole else mean.astype(dtype).astype(mean.dtype)), None
     epsilon = EPSILON32 if single else EPSILON64
     return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype))
 
 
-def _fits_single(X: Array, products: Array, offset: Array, count: int) -> bool:
-    """Whether float32 products neither overflowed nor, in a column that varies, underflowed."""
+def _no_underflow(X: Array, products: Array, offset: Array, count: int) -> bool:
+    """Whether every column that varies is large enough for float32 products."""
     squares = products.diagonal().real
-    if not np.isfinite(squares.sum()):
-        return False
     tiny = np.flatnonzero(squares < SMALLEST_SINGLE * count)
     if not tiny.size:
         return True

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base.memory import require_memory
-from .._base.threads import WORK_PER_STEP, run_tasks, spans, strand_count, threads_for
+from .._base.memory import aligned_zeros, require_memory
+from .._base.threads import (
+    WORK_PER_STEP,
+    run_tasks,
+    spans,
+    strand_count,
+    threads_for,
+)
 from .._base.types import Array, Tick
 from .._kernels import covariance as kernel
 from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
@@ -24,6 +30,8 @@ _WIDEST_SQUARE, _SQUARE_UNIT = 1056, 48
 _ROW_UNIT = 512
 # Threads end within one step of each other, so a strand has at least this many if it can.
 _STEPS_PER_STRAND = 24
+# Below this many multiply-adds, cutting the job into steps would take longer than doing it.
+_ONE_CALL = 100_000
 # Reading a value costs about as much as this many multiply-adds.
 READ_COST = 8
 
@@ -54,35 +62,44 @@ def require_square(d: int, itemsize: int = 8) -> None:
 
 
 def scatter(
-    operand: Operand,
-    dtype: np.dtype[Any],
-    *,
-    whole: bool = False,
-    n_jobs: int | None = None,
-    tick: Tick | None = None,
+    operand: Operand, dtype: np.dtype[Any], *, whole: bool = False, n_jobs: int | None = None
+) -> Array:
+    """The lower triangle of `Bᵀ conj(B)`, in double precision. See `real_scatter`."""
+    products = real_scatter(operand, dtype, whole, n_jobs, None)[0]
+    return hermitian(products) if dtype.kind == "c" else products
+
+
+def real_scatter(
+    operand: Operand, dtype: np.dtype[Any], whole: bool, n_jobs: int | None, tick: Tick | None
 ) -> tuple[Array, Array]:
-    """The lower triangle of `Bᵀ conj(B)`, and `Bᵀ row_scale`, in double precision.
+    """The lower triangle of `Bᵀ B`, and `Bᵀ row_scale`, a complex column counting as two.
 
     Products are formed in `dtype`, or exactly if `whole` promises integers within ±255.
     """
     n, d = operand.values.shape
     parts = 2 if dtype.kind == "c" else 1
     width, size = parts * d, dtype.itemsize // parts
-    require_square(width)
     padded = _padded(width)
-    threads = threads_for(n * width * (width / 2 + READ_COST), n_jobs)
+    work = n * width * (width / 2 + READ_COST)
+    threads = threads_for(work, n_jobs)
+    if threads == 1 and work < _ONE_CALL and operand.in_place:
+        products, sums = np.zeros((d, padded)), np.zeros(padded)
+        block = operand if operand.row_scale is None else operand.block(slice(None))
+        kernel.add_products(block.ready(dtype), None, products, sums, size, whole)
+        if tick:
+            tick(n)
+        return products[:, :d], sums[:d]
+
+    require_square(width)
     count = min(strand_count(threads), n // _STRAND_ROWS, _PRIVATE_BYTES // (8 * width * padded))
     count = max(1, count)
     # Squares are handed out as threads come free, so there are several for each.
     cuts = max(-(-width // _WIDEST_SQUARE), math.isqrt(8 * threads // count) * (count < threads))
     bands = spans(0, d, -(-width // (cuts * _SQUARE_UNIT)) * _SQUARE_UNIT // parts)
-    totals = [(np.zeros((width, padded)), np.zeros(padded)) for _ in range(count)]
-
-    if threads == 1 and len(bands) == 1 and operand.in_place and n * d <= CONVERTED_CELLS:
-        kernel.add_products(operand.ready(dtype), None, *totals[0], size, whole)
-        if tick:
-            tick(n)
-        return totals[0][0][:, :d], totals[0][1][:d]
+    totals = [
+        (aligned_zeros(width * padded).reshape(width, padded), np.zeros(padded))
+        for _ in range(count)
+    ]
 
     def add_square(task: tuple[slice, tuple[Array, Array], slice, slice]) -> Iterator[None]:
         rows, (products, sums), left, right = task
@@ -109,16 +126,15 @@ def scatter(
         for more_products, more_sums in totals[1:]:
             products += more_products
             sums += more_sums
-        if parts == 1:
-            return products[:, :d], sums[:d]
-        return _hermitian(products[:, :width]), sums[:width].view(np.complex128)
+    return products[:, :width], sums[:width]
 
 
-def _hermitian(products: Array) -> Array:
+def hermitian(products: Array) -> Array:
     """From the products of interleaved real and imaginary parts."""
     result = np.empty((len(products) // 2,) * 2, np.complex128)
-    np.add(products[::2, ::2], products[1::2, 1::2], out=result.real)
-    np.subtract(products[1::2, ::2], products[::2, 1::2], out=result.imag)
+    with np.errstate(all="ignore"):
+        np.add(products[::2, ::2], products[1::2, 1::2], out=result.real)
+        np.subtract(products[1::2, ::2], products[::2, 1::2], out=result.imag)
     np.fill_diagonal(result.imag, 0)
     return result
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.memory import aligned_zeros
 from .._base.threads import WORK_PER_STEP, run_tasks, strand_count, threads_for
 from .._base.types import Array, Rows
 from .._kernels import sparse as kernel
@@ -15,7 +16,7 @@ from .scatter import require_square
 # A stored value times one dense column costs about as much as this many dense multiply-adds.
 ENTRY_COST = 4
 # Stored values, or results, in one step: few enough to stay in the cache between two products.
-_STEP_ENTRIES = 2**17
+_STEP_ENTRIES = 2**18
 
 
 def as_csr(X: Rows) -> Rows:
@@ -51,7 +52,8 @@ def _strands(steps: list[slice], threads: int) -> list[list[slice]]:
 def _columns(W: Array) -> Array:
     """`W.T`, padded as the kernels need."""
     unit = kernel.column_unit()
-    dense = np.zeros((W.shape[1], -(-len(W) // unit) * unit))
+    shape = W.shape[1], -(-len(W) // unit) * unit
+    dense = aligned_zeros(shape[0] * shape[1]).reshape(shape)
     dense[:, : len(W)] = W.T
     return dense
 
@@ -83,7 +85,8 @@ def there_and_back(
     dense, k = _columns(W), len(W)
     threads = threads_for(2 * ENTRY_COST * X.nnz * k, n_jobs)
     strands = _strands(_steps(X, k), threads)
-    totals, lifted = np.zeros((len(strands), *dense.shape)), np.zeros((len(strands), k))
+    totals = aligned_zeros(len(strands) * dense.size).reshape(-1, *dense.shape)
+    lifted = np.zeros((len(strands), k))
     padded_offset = _columns(offset[:, None])
 
     def add_strand(number: int) -> Iterator[None]:

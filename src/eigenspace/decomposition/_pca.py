@@ -147,7 +147,7 @@ class PCA(BasePCA):
         rows, names = self._read(X)
         n, d = rows.shape
         weights = read_weights(sample_weight, n)
-        size = max(count_rows(n, weights))
+        size = max(count_rows(n, weights)) if isinstance(choice, str) else n  # for the rules
         with progress_bar(self.progress, n, "Fitting") as tick:
             request = self._request(choice, size, d, rows.dtype, tick)
             if self._fills_gaps():

@@ -19,9 +19,11 @@ from ._fitted import check_saved, result_type
 
 T = TypeVar("T")
 
-# Merging moments passes over d² numbers, which takes as long as multiplying a few hundred rows.
-# So smaller batches wait until there are this many rows.
-_ROWS_PER_MERGE = 512
+# Starting a pass and merging its moments goes over d² numbers several times, which takes as long
+# as multiplying a thousand rows. So batches wait until there are this many rows for each column,
+# and this many in all, or until they hold this many bytes or are this many.
+_ROWS_PER_COLUMN, _LEAST_ROWS = 24, 512
+_MOST_HELD_BYTES, _MOST_HELD_BATCHES = 12 * 2**20, 512
 # Squares of values up to this can be summed over any number of rows without overflow.
 _LARGEST_VALUE = 1e135
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -79,7 +81,7 @@ class Stream:
         empty = cls(d, result_type(X.dtype))
         if not n or (weights is not None and not weights.any()):
             return empty
-        if n >= _ROWS_PER_MERGE and _cells(X) >= d * d:
+        if _worth_a_merge(n, d, _cells(X) * X.dtype.itemsize) and _cells(X) >= d * d:
             return cls.of_moments(moments_of(X, weights, n_jobs, tick), X.dtype)
         batch = _own(X, weights)
         if tick:
@@ -104,7 +106,11 @@ class Stream:
             self.held_cells + other.held_cells,
         )
         held_rows = both.count - (both.folded.count if both.folded else 0)
-        if held_rows >= _ROWS_PER_MERGE and (both.folded or both.held_cells >= both.width**2):
+        held_bytes = both.held_cells * both.held[-1].rows.dtype.itemsize if both.held else 0
+        ready = _worth_a_merge(held_rows, both.width, held_bytes)
+        if (ready or len(both.held) >= _MOST_HELD_BATCHES) and (
+            both.folded or both.held_cells >= both.width**2
+        ):
             return Stream.of_moments(both.moments(n_jobs), both.dtype)
         return both
 
@@ -173,6 +179,10 @@ def moments_of(
     The products are in double precision, since no second pass can mend a small eigenvalue.
     """
     return accumulate(X, weights, double=True, n_jobs=n_jobs, tick=tick)
+
+
+def _worth_a_merge(rows: int, d: int, size: int) -> bool:
+    return rows >= _LEAST_ROWS and (rows >= _ROWS_PER_COLUMN * d or size >= _MOST_HELD_BYTES)
 
 
 def _merge(first: Moments | None, second: Moments | None) -> Moments | None:

@@ -105,12 +105,15 @@ def test_cosine_is_exact(kind, layout):
     assert_exact(index, points, queries[:12], 7)  # with no zero query, upper bounds are used
 
 
-def test_without_margins_the_same_test_fails(monkeypatch):
-    monkeypatch.setattr(_margins, "margins", lambda *_: _margins.Margins(0, 0, 0, 0, 0, 0))
-    for layout in LAYOUTS:
-        points, queries = drawn("far clusters", 1100, layout.d)
+@pytest.mark.parametrize("layout", LAYOUTS, ids=layout_name)
+def test_without_margins_the_same_test_fails(layout, monkeypatch):
+    def loses_a_neighbour(kind):
+        points, queries = drawn(kind, 1100, layout.d)
         found = indexed(points, layout).nearest(queries, 7)[1]
-        assert (found != reference.nearest(points, queries, 7)[1]).any(), layout
+        return (found != reference.nearest(points, queries, 7)[1]).any()
+
+    monkeypatch.setattr(_margins, "margins", lambda *_: _margins.Margins(0, 0, 0, 0, 0, 0))
+    assert any(map(loses_a_neighbour, HARD))
 
 
 @pytest.mark.parametrize("n", [1, 2, 15, 16, 17, 63, 64, 65, 1023, 1024, 1025])

@@ -191,14 +191,27 @@ static void pack(const es_block *block, const void *lane_shift, const void *dept
     }
 }
 
+enum { SCALED_TOGETHER = 4 };
+
 static void scale(const es_panels *panels, ptrdiff_t lanes, const void *lane_scale,
                   const void *depth_scale)
 {
     const real *along = depth_scale;
     const ptrdiff_t depth = panels->depth;
-    for (ptrdiff_t j = 0; j < panels->count; j++) {
+    const ptrdiff_t stride = panels->stride;
+    ptrdiff_t j = 0;
+    if (!lane_scale && along) /* weights: several panels share each broadcast */
+        for (; j + SCALED_TOGETHER <= panels->count; j += SCALED_TOGETHER) {
+            char *at = panels->data + j * stride;
+            for (ptrdiff_t p = 0; p < depth; p++, at += ES_VECTOR_BYTES) {
+                const vsum factor = splat(along[p]);
+                ES_UNROLL for (int i = 0; i < SCALED_TOGETHER; i++)
+                    store(at + i * stride, load_operand(at + i * stride) * factor);
+            }
+        }
+    for (; j < panels->count; j++) {
         const vsum across = load_factors(lane_scale, j * WIDTH, lanes, 1);
-        char *at = panels->data + j * panels->stride;
+        char *at = panels->data + j * stride;
         _Pragma("GCC unroll 4") for (ptrdiff_t p = 0; p < depth; p++, at += ES_VECTOR_BYTES)
             store(at, load_operand(at) * (along ? across * along[p] : across));
     }

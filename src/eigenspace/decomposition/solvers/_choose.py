@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..._base.types import Array, Rows
-from ..._ops.columns import count_rows
 from ..._ops.moments import divisor
 from . import _costs, _covariance, _full, _gram, _krylov
-from ._finish import check_count, finish
-from ._problem import Eigenpairs, Request, Setting, Spectrum
+from ._finish import finish
+from ._problem import Eigenpairs, Request, Setting, Spectrum, check_count
 
 SOLVERS: dict[str, Callable[[Rows, Request, Array | None], tuple[Setting, Eigenpairs] | None]] = {
     module.NAME: module.solve for module in (_covariance, _gram, _krylov, _full)
@@ -29,8 +28,7 @@ def choose(shape: _costs.Shape, keep: object) -> str:
     """`krylov` if it would be quicker on a typical spectrum, else the cheaper direct solver."""
     if isinstance(keep, int | float):
         k = keep if isinstance(keep, int) else _USUAL_COUNT
-        iterating = _costs.lanczos(shape, _krylov.BLOCK, 0, _krylov.expected_basis(k))
-        if iterating < _costs.direct(shape, k):
+        if _krylov.expected_cost(shape, k) < _costs.direct(shape, k):
             return _krylov.NAME
     return _direct(shape.n, shape.d)
 
@@ -38,9 +36,9 @@ def choose(shape: _costs.Shape, keep: object) -> str:
 def solve(X: Rows, request: Request, weights: Array | None = None) -> Spectrum:
     """PCA of the rows of `X`."""
     n, d = X.shape
-    count, weight = count_rows(n, weights)
-    divisor(weight, request.ddof, count)
-    check_count(request, count, weight, d)
+    if weights is None:  # refuse at once; weights are added up in the solver's own pass
+        divisor(n, request.ddof, n)
+        check_count(request, n, n, d)
     name, keep = request.solver, request.keep
     if name == "auto":
         small = min(n, d) < _LEAST_FOR_KRYLOV

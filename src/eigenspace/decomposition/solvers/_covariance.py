@@ -10,7 +10,7 @@ from ..._ops.centred import Centred
 from ..._ops.columns import Columns, measure_columns
 from ..._ops.moments import Moments, accumulate, add_outer
 from ..._ops.operand import EPSILON64, input_epsilon, working_type
-from ._finish import check_count, finish
+from ._finish import finish
 from ._lapack import Eigensystem, graded_eigenpairs, routine
 from ._problem import Eigenpairs, Request, Setting, Spectrum, listed
 from ._refine import solve_squares
@@ -19,8 +19,7 @@ NAME = "covariance_eigh"
 
 
 def _setting(moments: Moments, request: Request) -> Setting:
-    squares = np.maximum(moments.scatter.diagonal().real, 0)
-    columns = Columns(moments.count, moments.weight, moments.mean, np.zeros(len(squares)), squares)
+    columns = Columns(moments.count, moments.weight, moments.mean, moments.scatter.diagonal().real)
     return Setting(columns, moments.input_epsilon, request)
 
 
@@ -56,7 +55,9 @@ def _solve_alone(matrix: Array, epsilon: float, setting: Setting) -> tuple[Eigen
     system = Eigensystem(matrix)
     values, vectors = system.leading(setting.wanted(system.values))
     if setting.trusted(values, epsilon) == len(values):
-        return Eigenpairs(values, vectors, listed(system.values()), len(values) >= setting.rank), False
+        return Eigenpairs(
+            values, vectors, listed(system.values()), len(values) >= setting.rank
+        ), False
     values, vectors = graded_eigenpairs(matrix, setting.squares, epsilon)
     values, vectors = values[: setting.rank], vectors[: setting.rank]
     return Eigenpairs(values, vectors, listed(values), True), True
@@ -69,7 +70,6 @@ def _spectrum(moments: Moments, request: Request) -> tuple[Spectrum, bool]:
         return finish(setting, pairs, NAME, asked.keep), doubtful
 
     asked = request
-    check_count(request, moments.count, moments.weight, len(moments.mean))
     spectrum, doubtful = attempt(request)
     if spectrum is None:
         spectrum, doubtful = attempt(replace(request, keep=None))

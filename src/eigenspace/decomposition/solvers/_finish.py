@@ -8,7 +8,7 @@ from ..._base.memory import require_memory
 from ..._base.types import Array
 from ..._kernels.projection import orient
 from ..._ops.operand import EPSILON32, EPSILON64
-from ._problem import Eigenpairs, Request, Setting, Spectrum, count_for_share, most_components
+from ._problem import Eigenpairs, Setting, Spectrum, count_for_share, most_components
 from ._rows import deflated, independent, straightened
 
 # An axis this close to the span of the earlier components leaves only rounding noise.
@@ -17,30 +17,26 @@ _SPANNED = 1e-6
 _AXES = 48
 
 
-def check_count(request: Request, count: int, weight: float, d: int) -> None:
-    """Refuse more components than the shape allows."""
-    most = most_components(count, weight, d)
-    if isinstance(request.keep, int) and request.keep > most:
-        raise ValueError(
-            f"n_components={request.keep} must be between 0 and min(n_samples, n_features)={most}."
-        )
-
-
 def arithmetic_floor(largest: float, d: int) -> float:
     """The variance that float64 arithmetic alone can leave in a null direction."""
     return (10 * d * EPSILON64) ** 2 * largest
 
 
-def is_live(setting: Setting, values: Array, vectors: Array) -> Array:
-    """Whether each direction has more variance than rounding, of input or arithmetic, explains."""
-    floor: float | Array = arithmetic_floor(values[0], vectors.shape[1])
-    if epsilon := setting.input_epsilon:
-        # Sizes are sums and values are too, but a variance has the smaller divisor.
-        factor = epsilon**2 * setting.divisor / setting.columns.weight
-        if floor + factor * setting.sizes.max() >= values[-1]:
-            sizes = np.where(setting.squares > 0, setting.sizes, 0)
-            floor += factor * np.einsum("kj,kj,j->k", vectors, vectors.conj(), sizes).real
-    return np.asarray(values > floor)
+def find_nulls(setting: Setting, values: Array, vectors: Array) -> Array | None:
+    """Which directions have no more variance than rounding explains; None if there are none."""
+    if not len(values):
+        return None
+    floor: float | Array = arithmetic_floor(float(values[0]), vectors.shape[1])
+    epsilon, weight = setting.input_epsilon, setting.columns.weight
+    offsets = setting.offsets()
+    # Values are sums of squares, so a mean square counts once for each degree of freedom.
+    factor, largest = epsilon**2 * setting.divisor, float(np.maximum.reduce(offsets))
+    if values[-1] > floor + factor * (setting.total / weight + largest * largest):
+        return None
+    offsets[setting.squares == 0] = 0
+    noise = factor * (setting.squares / weight + offsets**2)
+    nulls: Array = values <= floor + np.einsum("kj,kj,j->k", vectors, vectors.conj(), noise).real
+    return nulls if nulls.any() else None
 
 
 def _completed(vectors: Array, k: int, n_jobs: int | None) -> Array:
@@ -65,7 +61,7 @@ def _oriented(vectors: Array, input_epsilon: float) -> Array:
     tie = min(max(input_epsilon, EPSILON64), EPSILON32) ** 0.5
     if vectors.dtype.kind == "f":
         # A few rows of a larger matrix are copied, so that the model does not keep it alive.
-        rows = np.require(vectors, requirements=["C", "O"])
+        rows = vectors if vectors.base is None and vectors.flags.c_contiguous else vectors.copy()
         orient(rows, tie)
         return rows
     sizes = np.abs(vectors)
@@ -77,6 +73,13 @@ def _oriented(vectors: Array, input_epsilon: float) -> Array:
     return result
 
 
+def _filled(variances: Array, count: int) -> Array:
+    """That many of them, with zeros for the null directions."""
+    if count <= len(variances):
+        return variances[:count]
+    return np.pad(variances, (0, count - len(variances)))
+
+
 def finish(
     setting: Setting,
     pairs: Eigenpairs,
@@ -86,20 +89,21 @@ def finish(
     """The model; or None if a null direction took the place of one that was not looked for."""
     columns, request, total = setting.columns, setting.request, setting.total
     values, vectors = pairs.values, pairs.vectors
-    if len(values) and not (live := is_live(setting, values, vectors)).all():
+    if (nulls := find_nulls(setting, values, vectors)) is not None:
         if not pairs.complete:
             return None
-        values, vectors = values[live], vectors[live]
+        values, vectors = values[~nulls], vectors[~nulls]
     if pairs.complete:
         total = float(values.sum())
 
     most = most_components(columns.count, columns.weight, len(setting.mean))
-    variances = np.zeros(most)
-    variances[: len(values)] = values / setting.divisor
-    if isinstance(keep, float):
+    variances = values / setting.divisor
+    if isinstance(keep, int):
+        k = keep
+    elif isinstance(keep, float):
         k = max(1, min(count_for_share(values, total, keep), len(values)))
     else:
-        k = most if keep is None else keep if isinstance(keep, int) else keep(variances)
+        k = most if keep is None else keep(_filled(variances, most))
     if k != len(vectors):
         vectors = vectors[:k] if k < len(vectors) else _completed(vectors, k, request.n_jobs)
     outline = pairs.outline
@@ -108,7 +112,7 @@ def finish(
         setting.mean if request.center else np.zeros_like(setting.mean),
         setting.scale,
         _oriented(vectors, setting.input_epsilon),
-        variances[:k].copy(),
+        _filled(variances, k),
         total / setting.divisor,
         columns.count,
         columns.weight,

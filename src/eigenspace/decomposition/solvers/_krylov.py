@@ -13,7 +13,7 @@ from ..._base.types import Array, Rows
 from ..._ops.centred import Centred
 from ..._ops.operand import EPSILON32, EPSILON64, is_single, working_type
 from . import _costs
-from ._finish import is_live
+from ._finish import find_nulls
 from ._gram import carried_back, measured
 from ._lapack import Eigensystem, eigenpairs, routine
 from ._problem import Eigenpairs, Request, Setting, count_for_share, listed
@@ -23,8 +23,8 @@ from ._rows import deflated, independent, mix, overlaps, row_norms, straightened
 NAME = "krylov"
 
 # Vectors in a step. Fewer need fewer products in all, but then reading the data takes longer
-# than multiplying it.
-BLOCK = 16
+# than multiplying it. For sparse data they are a cache line, so that the block stays in the cache.
+_DENSE_BLOCK, _SPARSE_BLOCK = 16, 8
 # A pair has converged when its residual is this share of its eigenvalue, for float32 input and
 # for other input: no more than a direct solver may leave in a kept pair. The eigenvalue's own
 # error is about the square of that.
@@ -35,9 +35,13 @@ _WELL_POSED = 1e-5
 _PATIENCE = 0.25
 
 
-def expected_basis(k: int) -> int:
-    """The vectors that `k` eigenpairs take on a spectrum that falls as 1/j."""
-    return 2 * k + 9 * BLOCK
+def _block(shape: _costs.Shape) -> int:
+    return _DENSE_BLOCK if shape.stored is None else _SPARSE_BLOCK
+
+
+def expected_cost(shape: _costs.Shape, k: int) -> float:
+    """Of `k` eigenpairs, on a spectrum that falls as 1/j."""
+    return _costs.lanczos(shape, _block(shape), 0, 2.3 * k + 8 * _block(shape))
 
 
 class _Lanczos:
@@ -177,13 +181,15 @@ def _past_the_rank(
 ) -> Eigenpairs:
     """The trusted pairs, then a sample of the rest that leans to its largest, found accurately."""
     n_jobs = data.n_jobs
-    rest = (lanczos.random.standard_normal((BLOCK, len(live))) * live).astype(vectors.dtype)
+    rest = (lanczos.random.standard_normal((lanczos.block, len(live))) * live).astype(vectors.dtype)
     for power in range(3):
         if power:
             rest = np.concatenate([data.normal(rest)[0] / values[0], rest])
         for _ in range(2):
             rest = deflated(rest, vectors, n_jobs)
-        rest = straightened(deflated(independent(rest, 1e-150, BLOCK), vectors, n_jobs), n_jobs)
+        rest = straightened(
+            deflated(independent(rest, 1e-150, lanczos.block), vectors, n_jobs), n_jobs
+        )
     found = refine(data, values, np.concatenate([vectors, rest]), len(values))
     return Eigenpairs(*found, listed(values), True)
 
@@ -206,7 +212,7 @@ def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Ei
     wide = shape.n < shape.d  # the basis lives on the shorter side
     side = data.T if wide else data
     pairs = _iterate(
-        side, data.left > 0 if wide else setting.squares > 0, setting, shape, budget, BLOCK
+        side, data.left > 0 if wide else setting.squares > 0, setting, shape, budget, _block(shape)
     )
     if pairs is None:
         return None
@@ -215,8 +221,10 @@ def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Ei
         in_single = setting.trusted(pairs.values, EPSILON32) == len(pairs.values)
         pairs = carried_back(side if in_single else side.doubled(), pairs, _RESIDUAL_DOUBLE)
     # The sample past the trusted pairs only shows whether the rank ends there.
-    if pairs.complete and is_live(setting, pairs.values, pairs.vectors)[trusted:].any():
-        return None
+    if pairs.complete and len(pairs.values) > trusted:
+        nulls = find_nulls(setting, pairs.values, pairs.vectors)
+        if nulls is None or not nulls[trusted:].all():
+            return None
     if request.tick:
         request.tick(shape.n)
     return setting, pairs

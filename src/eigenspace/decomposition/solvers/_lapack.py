@@ -70,7 +70,12 @@ class _Tridiagonal:
         # The reflectors are those of a QR factorisation that starts one row down.
         rows = rows.astype(self._reflectors.dtype)
         rows.T[1:] = routine(rows, "ormqr", "unmqr")(
-            "L", "N", self._reflectors[1:, :-1], self._factors, rows.T[1:], _BLOCK * (k + _BLOCK + 1)
+            "L",
+            "N",
+            self._reflectors[1:, :-1],
+            self._factors,
+            rows.T[1:],
+            _BLOCK * (k + _BLOCK + 1),
         )[0]
         return rows
 
@@ -90,9 +95,11 @@ class Eigensystem:
     """
 
     def __init__(self, matrix: Array) -> None:
-        self._live = matrix.diagonal().real > 0
-        self.size = int(np.count_nonzero(self._live))
-        self._matrix = matrix if self.size == len(matrix) else matrix[np.ix_(self._live, self._live)]
+        self._matrix, self._live = matrix, None
+        if len(matrix) and min(matrix.diagonal().real.tolist()) <= 0:
+            self._live = matrix.diagonal().real > 0
+            self._matrix = matrix[np.ix_(self._live, self._live)]
+        self.size = len(self._matrix)
         self._all: tuple[Array, Array] | None = None
         self._reduced: _Tridiagonal | None = None
 
@@ -119,7 +126,7 @@ class Eigensystem:
             vectors = self._tridiagonal().vectors(k) if k else self._matrix[:0]
         if vectors is None:
             vectors = self._everything()[1][:k]
-        if self.size < len(self._live):
+        if self._live is not None:
             vectors, found = np.zeros((len(vectors), len(self._live)), vectors.dtype), vectors
             vectors[:, self._live] = found
         return self.values()[:k], vectors

@@ -13,14 +13,11 @@ import numpy as np
 from ..._base.types import Array, Rows, Tick
 from ..._ops.centred import Centred
 from ..._ops.columns import Columns
-from ..._ops.moments import SMALLEST_SINGLE, divisor
+from ..._ops.moments import LARGEST_SINGLE, SMALLEST_SINGLE, divisor
 from ..._ops.operand import EPSILON32
 
-# Sums of squares above this could overflow float32 products.
-_LARGEST_SINGLE = 1e30
 
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     """`keep` is a count, a share of the variance, a rule given all the variances, or None: all."""
 
@@ -33,7 +30,7 @@ class Request:
     tick: Tick | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Spectrum:
     """A fitted model, in double precision.
 
@@ -74,6 +71,15 @@ def most_components(count: int, weight: float, d: int) -> int:
     return min(d, max(count, int(weight)))
 
 
+def check_count(request: Request, count: int, weight: float, d: int) -> None:
+    """Refuse more components than the shape allows."""
+    most = most_components(count, weight, d)
+    if isinstance(request.keep, int) and request.keep > most:
+        raise ValueError(
+            f"n_components={request.keep} must be between 0 and min(n_samples, n_features)={most}."
+        )
+
+
 def count_for_share(values: Array, total: float, share: float) -> int:
     """How many of the descending values it takes to exceed that share of the total."""
     return int(np.searchsorted(np.cumsum(values), share * total, side="right")) + 1
@@ -85,23 +91,30 @@ class Setting:
     def __init__(self, columns: Columns, input_epsilon: float, request: Request) -> None:
         self.columns, self.input_epsilon, self.request = columns, input_epsilon, request
         self.divisor = divisor(columns.weight, request.ddof, columns.count)
-        self.mean = columns.mean
-        with np.errstate(over="ignore"):
-            # Each column's sum of squares about zero, and about the centre.
-            self.sizes = columns.squares + columns.weight * np.square(np.abs(self.mean))
-        self.squares = columns.squares if request.center else self.sizes
-        self.scale = None
-        if not request.center and not np.isfinite(self.sizes.sum()):
-            raise ValueError("X is too large: its squares overflow float64. Rescale it.")
-        self.raw_squares = self.squares
+        check_count(request, columns.count, columns.weight, len(columns.squares))
+        self.mean, self.scale = columns.mean, None
+        # Each column's sum of squares about the centre: as given, and as decomposed.
+        self.raw_squares = columns.squares
+        if not request.center:
+            with np.errstate(over="ignore"):
+                self.raw_squares = columns.squares + columns.weight * np.abs(self.mean) ** 2
+                if not np.isfinite(self.raw_squares.sum()):
+                    raise ValueError("X is too large: its squares overflow float64. Rescale it.")
+        self.squares = self.raw_squares
         if request.standardize:
             self.scale = np.sqrt(np.where(self.squares > 0, self.squares / self.divisor, 1))
-            self.squares, self.sizes = self.squares / self.scale**2, self.sizes / self.scale**2
-        self.total = float(self.squares.sum())
+            self.squares = self.squares / self.scale**2
+        self.total = float(np.add.reduce(self.squares))
         # No more directions than this can have any variance.
         self.rank = min(columns.count - request.center, int(np.count_nonzero(self.squares)))
         # An eigenvalue is doubtful when rounding could change it by more than this share.
         self.tolerance = 1e-4 if input_epsilon >= EPSILON32 else 1e-6
+
+    def offsets(self) -> Array:
+        """The centre that was taken off, in the units that are decomposed."""
+        if not self.request.center:
+            return np.zeros_like(self.squares)
+        return np.abs(self.mean if self.scale is None else self.mean / self.scale)
 
     def wanted(self, all_values: Callable[[], Array]) -> int:
         """How many eigenpairs the solver has to find."""
@@ -122,7 +135,7 @@ class Setting:
             varied = self.raw_squares[self.raw_squares > 0]
             single = bool(
                 (varied > SMALLEST_SINGLE * self.columns.count).all()
-                and max(self.total, varied.max(initial=0)) < _LARGEST_SINGLE
+                and max(self.total, varied.max(initial=0)) < LARGEST_SINGLE
             )
         columns = self.columns if self.request.center else None
         return Centred.of(

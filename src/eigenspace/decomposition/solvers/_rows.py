@@ -34,7 +34,7 @@ def straightened(rows: Array, n_jobs: int | None) -> Array:
     """Gram-Schmidt, in order, of rows that are already far from dependent."""
     if not len(rows):
         return rows
-    gram = scatter(Operand(rows.T), rows.dtype, n_jobs=n_jobs)[0]
+    gram = scatter(Operand(rows.T), rows.dtype, n_jobs=n_jobs)
     factor, info = routine(gram, "potrf", "potrf")(gram, lower=1)
     if info:
         raise np.linalg.LinAlgError("The components are not independent.")

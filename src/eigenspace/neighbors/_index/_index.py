@@ -93,7 +93,9 @@ class Index:
         for segment in self._segments:
             if not segment.settled:
                 segment.expect(job)
-        size = _BATCH_BYTES // (2 * padded(self.n_features) + 640) + 1
+        size = (
+            _BATCH_BYTES // (2 * padded(self.n_features) + min(4 * self.n_features, 512) + 160) + 1
+        )
         return spans(0, len(job.queries), size)
 
     def _search(

@@ -1,16 +1,16 @@
 """The shape of a filter, and the arrays that hold it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._base.memory import aligned_zeros
 from ..._base.types import Array
 from ..._kernels.sketch import LEAF, STAGE, WIDE_BYTES
 
 # Axes that the tree splits and boxes. Later ones are too narrow ever to be split.
 _BOX_AXES = 16
-_CACHE_LINE = 64
 
 
 def padded(count: int, unit: int = STAGE) -> int:
@@ -54,25 +54,17 @@ class Layout(NamedTuple):
         return 2 * self.head + self.stages * (2 * STAGE + 8) + wide + 12
 
 
-def _aligned(count: int, dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return np.asarray(raw[start : start + size].view(dtype))
-
-
 class Arrays:
     """Room for the sketches of `n` points; _kernels/sketch.pxd gives each array's order."""
 
     def __init__(self, layout: Layout, n: int) -> None:
         slots, stages = padded(n, LEAF), layout.stages
-        self.heads = _aligned(slots * layout.head, np.int16)
-        self.steps, self.norms = _aligned(slots, np.float32), _aligned(slots, np.float32)
-        self.codes = _aligned(stages * slots * STAGE, np.int16) if stages else None
-        self.tails = _aligned((stages + 1) * slots, np.float32) if stages else None
-        self.coarse = _aligned(slots * padded(layout.d), np.int8) if layout.coarse else None
-        self.wides = _aligned(slots * WIDE_BYTES, np.uint8) if layout.coarse else None
+        self.heads = aligned_zeros(slots * layout.head, np.int16)
+        self.steps, self.norms = aligned_zeros(slots, np.float32), aligned_zeros(slots, np.float32)
+        self.codes = aligned_zeros(stages * slots * STAGE, np.int16) if stages else None
+        self.tails = aligned_zeros((stages + 1) * slots, np.float32) if stages else None
+        self.coarse = aligned_zeros(slots * padded(layout.d), np.int8) if layout.coarse else None
+        self.wides = aligned_zeros(slots * WIDE_BYTES, np.uint8) if layout.coarse else None
 
 
 def box_levels(lows: Array, highs: Array, fan: int) -> list[Array]:
@@ -80,6 +72,6 @@ def box_levels(lows: Array, highs: Array, fan: int) -> list[Array]:
     nodes, axes = math.ceil(len(lows) / fan), lows.shape[1]
     missing = (0, nodes * fan - len(lows)), (0, 0)
     low, high = (np.pad(side, missing, "edge").reshape(nodes, fan, axes) for side in (lows, highs))
-    level = _aligned(2 * low.size, np.float32).reshape(nodes, axes, 2, fan)
+    level = aligned_zeros(2 * low.size, np.float32).reshape(nodes, axes, 2, fan)
     level[:, :, 0], level[:, :, 1] = low.transpose(0, 2, 1), high.transpose(0, 2, 1)
     return [level] + (box_levels(low.min(axis=1), high.max(axis=1), fan) if nodes > 1 else [])
