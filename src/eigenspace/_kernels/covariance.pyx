@@ -22,6 +22,8 @@ cdef enum:
     # Rows whose products are summed in the working type before they join the float64 total.
     # Three AVX2 panels of this depth stay in a 32 kB first-level cache.
     DEPTH = 256
+    # Columns that are packed, summed and paired together, while they are in the second-level cache.
+    PREPARED = 128
     # Rows that a column's median is estimated from.
     SAMPLED = 15
     # Values in the widest vector of any instruction set.
@@ -67,6 +69,27 @@ cdef void multiply_panels(
         strip += most
 
 
+cdef void prepare(
+    const es_tiles *tiles, const es_real_tiles *real, const Operand *a, ptrdiff_t step,
+    ptrdiff_t depth, bint whole, double *totals, es_panels *panels,
+) noexcept nogil:
+    """Pack rows from `step`, add their sums to `totals` if given, and pair them if `whole`."""
+    cdef es_panels some = panels[0]
+    cdef ptrdiff_t lane = 0
+    while lane < a.block.lanes:
+        some.data = panels.data + lane // real.width * panels.stride
+        pack(real, a, lane, PREPARED, step, depth, &some)
+        if totals != NULL:
+            real.sum(
+                &some, a.depth_scale + step * real.size if a.depth_scale else NULL, totals + lane,
+                NULL,
+            )
+        if whole:
+            tiles.pairs.pair_up(&some)
+        lane += PREPARED
+    panels.depth = some.depth
+
+
 def add_products(left, right, out, sums, int size, bint whole):
     """Add `left.T @ right` to `out`, and the sums of `left`'s columns to `sums` unless it is None.
 
@@ -95,17 +118,9 @@ def add_products(left, right, out, sums, int size, bint whole):
     cdef es_lookahead ahead
     with nogil:
         while step < a.block.depth:
-            pack(real, &a, 0, a.block.lanes, step, depth, &a_panels)
-            if totals != NULL:
-                real.sum(
-                    &a_panels, a.depth_scale + step * size if a.depth_scale else NULL, totals, NULL
-                )
-            if whole:
-                tiles.pairs.pair_up(&a_panels)
+            prepare(tiles, real, &a, step, depth, whole, totals, &a_panels)
             if not square:
-                pack(real, &b, 0, b.block.lanes, step, depth, &b_panels)
-                if whole:
-                    tiles.pairs.pair_up(&b_panels)
+                prepare(tiles, real, &b, step, depth, whole, NULL, &b_panels)
             step += depth
             ahead = look_ahead(part(&a.block, 0, a.block.lanes, step, depth), b.block.lanes)
             multiply_panels(
