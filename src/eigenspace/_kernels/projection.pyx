@@ -30,6 +30,10 @@ cdef enum:
     MOST_STRIPS = 8
     # Directions whose totals are held at once, which keeps those in the second-level cache.
     MOST_DIRECTIONS = 512
+    # Directions too large for that cache are fetched once for this many strips, this many at a time.
+    CACHED_BYTES = 262144
+    SHARING_STRIPS = 4
+    SHARED = 48
     # Up to this many rows, plain dot products beat a tile that is mostly padding.
     FEW_ROWS = 3
 
@@ -56,23 +60,27 @@ cdef void multiply_block(
     """Multiply the packed panels, which start at column `step`, by `count` directions."""
     cdef const es_real_tiles *real = job.real
     cdef es_product tile
-    cdef ptrdiff_t strip = 0, row, i
+    cdef ptrdiff_t strip, start = 0, stop, row, i
     cdef const char *w = job.w.data + first * job.w.depth_stride + step * job.w.lane_stride
     tile.depth, tile.a_step, tile.b_stride = job.panels.depth, job.w.lane_stride, job.panels.stride
     tile.ldc, tile.ahead, tile.overwrite = job.lanes, ahead, step == 0
-    while strip < job.panels.count:
-        tile.b = job.panels.data + strip * job.panels.stride
-        tile.vectors = min(real.vectors, job.panels.count - strip)
-        row = 0
-        while row < count:
-            # Three rows still fill the pipelines and two do not, so 5 or 6 left split evenly.
-            tile.rows = 3 if 5 <= count - row <= 6 else min(<ptrdiff_t>ES_TILE_ROWS, count - row)
-            for i in range(tile.rows):
-                tile.a[i] = w + (row + i) * job.w.depth_stride
-            tile.c = job.totals + row * job.lanes + strip * real.width
-            real.multiply(&tile)
-            row += tile.rows
-        strip += real.vectors
+    while start < count:
+        stop = count if count - start < 2 * SHARED else start + SHARED
+        strip = 0
+        while strip < job.panels.count:
+            tile.b = job.panels.data + strip * job.panels.stride
+            tile.vectors = min(real.vectors, job.panels.count - strip)
+            row = start
+            while row < stop:
+                # Three rows still fill the pipelines and two do not, so 5 or 6 left split evenly.
+                tile.rows = 3 if 5 <= stop - row <= 6 else min(<ptrdiff_t>ES_TILE_ROWS, stop - row)
+                for i in range(tile.rows):
+                    tile.a[i] = w + (row + i) * job.w.depth_stride
+                tile.c = job.totals + row * job.lanes + strip * real.width
+                real.multiply(&tile)
+                row += tile.rows
+            strip += real.vectors
+        start = stop
 
 
 cdef bint write_out(
@@ -170,6 +178,8 @@ def project(operand, w, out, scale, offset):
     strips = MOST_STRIPS
     if rows.block.lane_stride == es_type_size(rows.block.type):
         strips = max(1, min(strips, DEPTH // max(job.depth, k)))
+        if k * d * job.real.size > CACHED_BYTES:
+            strips = SHARING_STRIPS
     job.lanes = min(strips * job.real.vectors * width, round_up(n, width))
     job.panels = pins.panels(job.real, job.lanes, job.depth)
     job.totals = <double *>pins.space(min(k, <ptrdiff_t>MOST_DIRECTIONS) * job.lanes * 8)

@@ -17,7 +17,7 @@ from .scatter import READ_COST
 # Tasks for each thread, so that one that is held up does not keep the others waiting.
 _TASKS_PER_THREAD = 8
 # Tasks take a multiple of this many rows, which is a multiple of every tile's.
-_ROW_UNIT = 48
+_ROW_UNIT = 96
 # With this many rows, copying strided directions costs less than reading them in place.
 _ROWS_TO_COPY = 128
 # Values in a block of residuals, which stays in the second-level cache.

@@ -9,13 +9,16 @@ from ..._base.types import Array, Rows
 from ..._ops.centred import Centred
 from ..._ops.columns import Columns, measure_columns
 from ..._ops.moments import Moments, accumulate, add_outer
-from ..._ops.operand import EPSILON64, input_epsilon, working_type
+from ..._ops.operand import EPSILON32, EPSILON64, input_epsilon, is_single, working_type
 from ._finish import finish
 from ._lapack import Eigensystem, graded_eigenpairs, routine
-from ._problem import Eigenpairs, Request, Setting, Spectrum, listed
+from ._problem import SINGLE_TOLERANCE, Eigenpairs, Request, Setting, Spectrum, listed
 from ._refine import solve_squares
 
 NAME = "covariance_eigh"
+
+# Rows that show whether the columns differ greatly in spread.
+_GLANCED = 256
 
 
 def _setting(moments: Moments, request: Request) -> Setting:
@@ -33,9 +36,24 @@ def _matrix(moments: Moments, setting: Setting) -> Array:
     return matrix
 
 
+def _will_be_doubtful(X: Rows, request: Request) -> bool:
+    """A guess that spares float32 data a pass that would only have to be done again.
+
+    The smallest variance is at most that of any column, and the largest at least that.
+    """
+    if request.standardize or isinstance(request.keep, int | float):
+        return False
+    if not isinstance(X, np.ndarray) or len(X) < 16 * _GLANCED:
+        return False
+    with np.errstate(all="ignore"):
+        variances = X[:: len(X) // _GLANCED].var(axis=0, dtype=working_type(X.dtype, False)).real
+    return bool((variances[variances > 0] * SINGLE_TOLERANCE < EPSILON32 * variances.max()).any())
+
+
 def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Eigenpairs]:
     """The covariance kernel, then LAPACK."""
-    moments = accumulate(X, weights, n_jobs=request.n_jobs, tick=request.tick)
+    double = is_single(X.dtype) and _will_be_doubtful(X, request)
+    moments = accumulate(X, weights, double=double, n_jobs=request.n_jobs, tick=request.tick)
     setting = _setting(moments, request)
 
     def in_double() -> Array:

@@ -16,6 +16,10 @@ from ..._ops.columns import Columns
 from ..._ops.moments import LARGEST_SINGLE, SMALLEST_SINGLE, divisor
 from ..._ops.operand import EPSILON32
 
+# An eigenvalue is doubtful when rounding could change it by more than this share, for float32 or
+# float16 input and for other input.
+SINGLE_TOLERANCE, _DOUBLE_TOLERANCE = 1e-4, 1e-6
+
 
 @dataclass(slots=True)
 class Request:
@@ -107,8 +111,7 @@ class Setting:
         self.total = float(np.add.reduce(self.squares))
         # No more directions than this can have any variance.
         self.rank = min(columns.count - request.center, int(np.count_nonzero(self.squares)))
-        # An eigenvalue is doubtful when rounding could change it by more than this share.
-        self.tolerance = 1e-4 if input_epsilon >= EPSILON32 else 1e-6
+        self.tolerance = SINGLE_TOLERANCE if input_epsilon >= EPSILON32 else _DOUBLE_TOLERANCE
 
     def offsets(self) -> Array:
         """The centre that was taken off, in the units that are decomposed."""
