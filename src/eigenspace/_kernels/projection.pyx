@@ -30,7 +30,7 @@ cdef enum:
     MOST_STRIPS = 8
     # Directions whose totals are held at once, which keeps those in the second-level cache.
     MOST_DIRECTIONS = 512
-    # Directions too large for that cache are fetched once for this many strips, this many at a time.
+    # Directions too large for that cache are fetched once for this many strips, SHARED at a time.
     CACHED_BYTES = 262144
     SHARING_STRIPS = 4
     SHARED = 48
@@ -194,10 +194,10 @@ def orient(rows, double tie):
     Of those within the share `tie` of the largest, it is the first that counts.
     """
     cdef Pins pins = Pins()
-    cdef ptrdiff_t count = len(rows), d = rows.shape[1], i, j
+    cdef ptrdiff_t count = len(rows), d = rows.shape[1], j
     cdef double *row = <double *>pins.vector(rows, count * d, 8, True)
     cdef double largest
-    for i in range(count):
+    for _ in range(count):
         largest = 0
         for j in range(d):
             if fabs(row[j]) > largest:  # seldom true, so quicker than a running maximum

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint8_t
 
@@ -18,6 +19,7 @@ cdef class Points:
     cdef bint has_zeros
 
 
+@cython.final
 cdef class Ranking:
     cdef Pins pins
     cdef Points queries
@@ -29,6 +31,7 @@ cdef class Ranking:
     cdef object report
 
     cdef double worst(self, ptrdiff_t query) noexcept nogil
+    cdef inline void offer(self, ptrdiff_t query, double distance, int64_t index) noexcept nogil
 
 
 # One thread's means of ranking points for one query at a time.

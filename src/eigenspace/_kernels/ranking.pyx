@@ -3,6 +3,7 @@
 Distances are squared Euclidean sums throughout; for cosine, between normalised rows.
 """
 
+cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy, memset
@@ -158,6 +159,7 @@ cdef void sort_row(double *distances, int64_t *indices, ptrdiff_t size, char *wo
         start = ends[bucket]
 
 
+@cython.final
 cdef class Ranking:
     """The results so far of some queries: the best of each, or all that are within a bound.
 
@@ -181,6 +183,25 @@ cdef class Ranking:
             return self.bound
         return self.distances[query * self.k] if self.found[query] == self.k else INFINITY
 
+    cdef inline void offer(self, ptrdiff_t query, double distance, int64_t index) noexcept nogil:
+        cdef ptrdiff_t k = self.k, found = self.found[query]
+        cdef double *distances = self.distances + query * k
+        cdef int64_t *indices = self.indices + query * k
+        if found < k:
+            distances[found], indices[found] = distance, index
+            self.found[query] = found + 1
+            if found + 1 == k:
+                make_heap(distances, indices, k)
+        elif is_worse(distances[0], indices[0], distance, index):
+            sink(distances, indices, k, 0, distance, index)
+
+    def absorb(self, Ranking other):
+        """Take in the same queries' best among other points."""
+        cdef ptrdiff_t query, i
+        for query in range(self.queries.rows.depth):
+            for i in range(query * other.k, query * other.k + other.found[query]):
+                self.offer(query, other.distances[i], other.indices[i])
+
     def sort(self, ptrdiff_t start, ptrdiff_t stop):
         """Put those queries' best in order, when every point has been seen."""
         cdef Pins pins = Pins()
@@ -188,7 +209,9 @@ cdef class Ranking:
         cdef ptrdiff_t i
         with nogil:
             for i in range(start, stop):
-                sort_row(self.distances + i * self.k, self.indices + i * self.k, self.found[i], work)
+                sort_row(
+                    self.distances + i * self.k, self.indices + i * self.k, self.found[i], work
+                )
 
     def scan(self, Points points, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t first, ptrdiff_t last):
         """Judge points `first:last` for queries `start:stop`, with no filter."""
@@ -241,20 +264,8 @@ cdef class Judge:
             distance = self.tiles.distance(self.row, values, rows.type, rows.lanes, divisor)
 
         cdef int64_t index = self.points.first + point
-        cdef ptrdiff_t k = self.ranking.k, found
-        cdef double *distances
-        cdef int64_t *indices
-        if k:
-            distances = self.ranking.distances + self.query * k
-            indices = self.ranking.indices + self.query * k
-            found = self.ranking.found[self.query]
-            if found < k:
-                distances[found], indices[found] = distance, index
-                self.ranking.found[self.query] = found + 1
-                if found + 1 == k:
-                    make_heap(distances, indices, k)
-            elif is_worse(distances[0], indices[0], distance, index):
-                sink(distances, indices, k, 0, distance, index)
+        if self.ranking.k:
+            self.ranking.offer(self.query, distance, index)
         elif distance <= self.ranking.bound:
             self.matches[self.match_count] = Match(self.query, index, distance)
             self.match_count += 1

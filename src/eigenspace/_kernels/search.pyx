@@ -113,7 +113,7 @@ cdef class Walk:
     cdef Ranking ranking
     cdef Judge judge
     cdef const es_search_tiles *tiles
-    cdef ptrdiff_t k, group, room, candidate_count
+    cdef ptrdiff_t k, group, room, candidate_count, first_leaf, last_leaf
     cdef ptrdiff_t own_level  # each query walks its own subtree of this level alone, first
     cdef uint64_t changed     # a bit for each member whose limits are behind its upper bounds
     cdef Member members[GROUP]
@@ -144,8 +144,13 @@ cdef class Walk:
             self.own_level += 1
             size *= ES_FAN
 
-    def search(self, numbers):
-        """Search for those queries, given as int64; ones with nearby homes should be adjacent."""
+    def search(self, numbers, ptrdiff_t first=0, ptrdiff_t last=-1):
+        """Search for those queries, given as int64; ones with nearby homes should be adjacent.
+
+        Without a tree, the search can be held to leaves `first:last`.
+        """
+        self.first_leaf = first
+        self.last_leaf = self.sketches.slots // ES_LEAF if last < 0 else last
         cdef Pins pins = Pins()
         cdef ptrdiff_t count = len(numbers), at = 0
         cdef const ptrdiff_t *chosen = <ptrdiff_t *>pins.vector(numbers, count, sizeof(ptrdiff_t))
@@ -162,7 +167,7 @@ cdef class Walk:
             everyone[i] = i
             self.admit(i, numbers[i])
         if not levels:
-            for i in range(self.sketches.slots // ES_LEAF):
+            for i in range(self.first_leaf, self.last_leaf):
                 self.visit(i, everyone, count)
         else:
             for i in range(count):

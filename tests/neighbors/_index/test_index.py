@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from eigenspace import reference
-from eigenspace.neighbors._index import Index, _margins, _plan
+from eigenspace._base import threads
+from eigenspace.neighbors._index import Index, _margins, _plan, _shares
 from eigenspace.neighbors._index._filter import Filter
 from eigenspace.neighbors._index._layout import Layout
 
@@ -142,6 +143,20 @@ def test_exact_distances_for_every_type_width_and_order(dtype, query_type, isa):
         points = (rng.random((20, d)) * 255).astype(dtype)
         queries = (rng.random((4, d)) * 255).astype(query_type, order="CF"[d % 2])
         assert_exact(indexed(points, None, cosine=d % 3 == 0), points, queries, 20)
+
+
+@pytest.mark.parametrize("layout", [None, Layout.flat(5)])
+@pytest.mark.parametrize("k", [1, 7, 500])
+def test_threads_share_the_points_for_a_few_queries(layout, k, monkeypatch):
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(_shares, "WORK_PER_STEP", 5000)
+    points, queries = drawn("lattice", 900, 5)
+    index = indexed(points, layout)
+    for count in (1, 3):
+        expected = reference.nearest(points, queries[:count], k)
+        assert_same(index.nearest(queries[:count], k, n_jobs=4), expected)
+        expected = reference.within(points, queries[:count], 0.03)
+        assert_same(index.within(queries[:count], 0.03, n_jobs=4), expected)
 
 
 def layout_after(points, queries, calls=1, algorithm="auto"):

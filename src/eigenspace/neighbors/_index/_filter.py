@@ -13,6 +13,7 @@ from ..._kernels.split import split
 from . import _costs, _margins
 from ._layout import Arrays, Layout, box_levels, padded
 from ._rows import Stored
+from ._shares import search_shares, too_few
 
 # Values in a block of rows on its way to being sketched: it stays in the second-level cache.
 _BLOCK_CELLS = 2**17
@@ -112,7 +113,7 @@ class Filter:
                 tick(len(numbers))
 
         alone = self.layout.pruned and self.layout.d <= _costs.LONE_COLUMNS
-        if count == 1:
+        if count == 1 and self.layout.pruned:
             fill(slice(0, 1))
             walk(_FIRST)
             return
@@ -121,6 +122,16 @@ class Filter:
         work = _costs.flat(n, self.layout.head, count) / count + _costs.selection(k, d)
         threads = threads_for(count * work, n_jobs)
         run_tasks(fill, _blocks(count, d), threads)
+        if not self.layout.pruned and too_few(count, threads):
+
+            def walk_run(own: Ranking, run: slice) -> None:
+                Walk(own, probes, count, False).search(np.arange(count), run.start, run.stop)
+
+            leaves = padded(n, LEAF) // LEAF
+            search_shares(walk_run, leaves, count * work, ranking, queries, (count, k), threads)
+            if tick:
+                tick(count)
+            return
         size = min(count // (threads * _TASKS_PER_THREAD), int(4 * WORK_PER_STEP // work))
         # Whole groups, unless that would leave threads idle or make a task last too long.
         most = min(-(-count // threads), max(4, int(16 * WORK_PER_STEP // work)))

@@ -19,6 +19,7 @@ from . import _costs, _plan
 from ._filter import Filter
 from ._layout import Layout
 from ._rows import Stored, measure, stored_type
+from ._shares import search_shares, too_few
 
 # Finding that a tree would not help may take this share of the work done without one.
 _PLANNING_SHARE = 0.07
@@ -146,12 +147,22 @@ class Segment:
             built.search(ranking, queries, count, k, n_jobs, tick)
             return
         n, d = self.stored.rows.shape
-        threads = threads_for(_costs.direct(n, d, count), n_jobs)
+        points, work = self.stored.points, _costs.direct(n, d, count)
+        threads = threads_for(work, n_jobs)
+        if too_few(count, threads):
+
+            def scan_run(own: Ranking, run: slice) -> None:
+                own.scan(points, 0, count, run.start, run.stop)
+
+            search_shares(scan_run, n, work, ranking, queries, (count, k), threads)
+            if tick:
+                tick(count)
+            return
 
         def scan(span: slice) -> Iterator[None]:
             run = 1 + int(WORK_PER_STEP // _costs.direct(1, d, span.stop - span.start))
-            for points in spans(0, n, run):
-                ranking.scan(self.stored.points, span.start, span.stop, points.start, points.stop)
+            for part in spans(0, n, run):
+                ranking.scan(points, span.start, span.stop, part.start, part.stop)
                 yield
             if tick:
                 tick(span.stop - span.start)
