@@ -45,6 +45,14 @@ def test_sparse_with_weights_and_options(make_pca, rng, assert_matches, shape, o
     assert_matches(pca, dense, weights, tolerance=1e-8)
 
 
+def test_full_columns_of_a_sparse_array_are_as_accurate_as_dense_ones(rng):
+    basis = np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    X = (rng.normal(size=(4000, 16)) * np.logspace(0, -4.7, 16)) @ basis
+    X += 9 * X.std(axis=0)
+    found = es.PCA().fit(sp.csr_array(X)).explained_variance_
+    assert_allclose(found, es.reference.pca(X).variances, rtol=1e-6)
+
+
 def test_the_full_solver_refuses_sparse_input():
     with pytest.raises((TypeError, ValueError), match=r"(?i)sparse"):
         es.PCA(1, svd_solver="full").fit(sp.csr_array(np.eye(3)))

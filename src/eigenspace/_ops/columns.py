@@ -14,9 +14,9 @@ from .scatter import READ_COST, column_sums
 
 # Sums of squares outside this range have lost digits, or would in the solvers.
 _SMALLEST, _LARGEST = 1e-270, 1e290
-# Centring a sparse column implicitly loses this factor of precision at most. A column whose mean
-# is further out is nearly full anyway, and is centred explicitly.
-_IMPLICIT_LOSS = 100
+# A sparse column is centred implicitly while its squared mean is within this many variances, which
+# costs two bits at most. Any other is three quarters full anyway, and is centred explicitly.
+_IMPLICIT_LOSS = 3
 # Weights that are counted and then summed while they are in the cache.
 _WEIGHTS_AT_ONCE = 2**17
 
