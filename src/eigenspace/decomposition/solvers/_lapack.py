@@ -17,6 +17,8 @@ _SMALL, _FEW, _MOST_PICKED = 32, 64, 0.25
 _OWN_REDUCTION = 900
 # Picked eigenvectors are rejected if a relative residual, or an overlap, is larger than this.
 _MOST_ERROR = 1e-12
+# A matrix is scaled by the reciprocal of its unit, which must not overflow.
+_LEAST_UNIT = 1e-300
 # Work space, in columns, that lets LAPACK use its blocked code.
 _BLOCK = 64
 
@@ -43,7 +45,7 @@ class _Tridiagonal:
 
     def __init__(self, matrix: Array) -> None:
         size = len(matrix)
-        self.unit = float(matrix.diagonal().real.max())
+        self.unit = max(float(matrix.diagonal().real.max()), _LEAST_UNIT)
         self._own = None
         if size <= _OWN_REDUCTION and matrix.dtype.kind == "f":
             self.diagonal, self.off = np.empty(size), np.empty(size - 1)
