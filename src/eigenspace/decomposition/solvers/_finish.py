@@ -9,12 +9,14 @@ from ..._base.types import Array
 from ..._kernels.projection import orient
 from ..._ops.operand import EPSILON32, EPSILON64
 from ._problem import Eigenpairs, Setting, Spectrum, count_for_share, most_components
-from ._rows import deflated, independent, straightened
+from ._rows import deflated, independent, mix, overlaps, straightened
 
 # An axis this close to the span of the earlier components leaves only rounding noise.
 _SPANNED = 1e-6
 # Axes that are orthogonalised together, so that most of the work is matrix products.
 _AXES = 48
+# The overlap with an earlier component that one more projection can safely take out of a new one.
+_MOST_LEAK = 1e-4
 
 
 def arithmetic_floor(largest: float, d: int) -> float:
@@ -45,14 +47,19 @@ def _completed(vectors: Array, k: int, n_jobs: int | None) -> Array:
     require_memory(k * d * vectors.itemsize, f"Keeping {k:,} components", "Lower n_components.")
     rows = np.empty((k, d), vectors.dtype)
     rows[:count] = vectors
-    first = 0
+    first, size = 0, _AXES
     while count < k:
-        axes = np.eye(min(_AXES, k - count, d - first), d, first, rows.dtype)
-        first += len(axes)
+        axes = np.eye(min(size, k - count, d - first), d, first, rows.dtype)
         new = independent(deflated(axes, rows[:count], n_jobs), _SPANNED, k - count)
-        # A short remainder has magnified what rounding left of the earlier rows.
-        rows[count : count + len(new)] = straightened(deflated(new, rows[:count], n_jobs), n_jobs)
-        count += len(new)
+        # A short remainder has magnified what rounding left of the earlier rows. A run of them can
+        # magnify it until a spanned axis passes for a new one, so then fewer are taken at a time.
+        along = overlaps(new, rows[:count], n_jobs)
+        if len(axes) > 1 and np.abs(along).max(initial=0) > _MOST_LEAK:
+            size = len(axes) // 2
+            continue
+        new = straightened(new - mix(along, rows[:count], n_jobs), n_jobs)
+        rows[count : count + len(new)] = new
+        first, count, size = first + len(axes), count + len(new), _AXES
     return rows
 
 
