@@ -149,3 +149,21 @@ def test_a_job_that_was_queued_although_its_thread_did_not_start_is_awaited(monk
     monkeypatch.setattr(threads._pool, "submit", queue_then_refuse)
     threads.run_tasks(task, range(2), 2)
     assert sorted(done) == [0, 1]
+
+
+@pytest.mark.parametrize("failing", ["caller", "worker"])
+def test_a_checkpoint_ends_a_step_when_another_thread_fails(failing):
+    def task(_):
+        barrier.wait(PATIENCE)
+        if (threading.current_thread() is caller) == (failing == "caller"):
+            raise KeyError(failing)
+        for _ in range(100 * PATIENCE):
+            threads.checkpoint()
+            threading.Event().wait(0.01)
+        finished.append(True)
+
+    caller, barrier, finished = threading.current_thread(), threading.Barrier(3), []
+    with pytest.raises(KeyError, match="caller" if failing == "caller" else "worker"):
+        threads.run_tasks(task, range(3), 3)
+    assert not finished
+    threads.checkpoint()  # the failure is forgotten

@@ -120,6 +120,23 @@ def strand_count(threads: int) -> int:
 _FINISHED = object()
 
 
+class _AbandonedError(Exception):
+    """Unwinds a step whose job has failed on another thread."""
+
+
+class _Running(threading.local):
+    failed: threading.Event | None = None  # of the job that this thread is taking steps of
+
+
+_running = _Running()
+
+
+def checkpoint() -> None:
+    """Let Ctrl-C, or a failure on another thread, end a step whose length cannot be foreseen."""
+    if _running.failed is not None and _running.failed.is_set():
+        raise _AbandonedError
+
+
 def _steps(task: Callable[[T], Iterator[object] | None], item: T) -> Generator[object, None, None]:
     yield from task(item) or ()
 
@@ -130,8 +147,8 @@ def run_tasks(
     """Call `task` on every item, on the calling thread and `threads - 1` workers.
 
     A long task is a generator that yields between steps, each of which any thread may take. After
-    an exception on any thread, Ctrl-C included, the others stop at their next step, and only then
-    is it raised.
+    an exception on any thread, Ctrl-C included, the others stop at their next step or
+    `checkpoint`, and only then is it raised.
     """
     if threads <= 1 or len(items) <= 1:
         for item in items:
@@ -143,6 +160,7 @@ def run_tasks(
     failed = threading.Event()
 
     def drain() -> None:
+        outer, _running.failed = _running.failed, failed
         try:
             while not failed.is_set():
                 try:
@@ -151,9 +169,13 @@ def run_tasks(
                     return
                 if next(steps, _FINISHED) is not _FINISHED:
                     queue.append(steps)
+        except _AbandonedError:
+            pass  # the thread that failed has the error
         except BaseException:
             failed.set()
             raise
+        finally:
+            _running.failed = outer
 
     def assist(worker: Future[None]) -> None:
         if worker.set_running_or_notify_cancel():

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from eigenspace._base.types import Array
 from eigenspace._kernels.ranking import Ranking
 from eigenspace._kernels.sketch import Probes
@@ -5,5 +7,12 @@ from eigenspace._kernels.sketch import Probes
 GROUP_SIZE: int
 
 class Walk:
-    def __init__(self, ranking: Ranking, probes: Probes, queries: int, alone: bool) -> None: ...
+    def __init__(
+        self,
+        ranking: Ranking,
+        probes: Probes,
+        queries: int,
+        alone: bool,
+        checkpoint: Callable[[], None],
+    ) -> None: ...
     def search(self, numbers: Array, first: int = 0, last: int = -1) -> None: ...

@@ -42,6 +42,10 @@ cdef enum:
     SHORT = 40
     # Bytes of upper bounds and waiting lists that a group may take; a large k makes groups smaller.
     GROUP_BYTES = 1048576
+    # Columns of candidates between checkpoints, a tenth of a second if all need exact distances.
+    # Handling a candidate at all counts as OVERHEAD more.
+    EFFORT = 268435456
+    OVERHEAD = 256
 
 GROUP_SIZE = GROUP
 
@@ -105,7 +109,10 @@ cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
 
 @cython.final
 cdef class Walk:
-    """One thread's search of some sketches for the queries of `probes`."""
+    """One thread's search of some sketches for the queries of `probes`.
+
+    Ties can take every pair to an exact distance, so a long search calls `checkpoint` as it goes.
+    """
 
     cdef Pins pins
     cdef Sketches sketches
@@ -113,7 +120,8 @@ cdef class Walk:
     cdef Ranking ranking
     cdef Judge judge
     cdef const es_search_tiles *tiles
-    cdef ptrdiff_t k, group, room, candidate_count, first_leaf, last_leaf
+    cdef object checkpoint
+    cdef ptrdiff_t k, group, room, candidate_count, first_leaf, last_leaf, effort
     cdef ptrdiff_t own_level  # each query walks its own subtree of this level alone, first
     cdef uint64_t changed     # a bit for each member whose limits are behind its upper bounds
     cdef Member members[GROUP]
@@ -123,12 +131,12 @@ cdef class Walk:
     cdef es_candidate *spare
     cdef uint64_t *keys
 
-    def __cinit__(self, Ranking ranking, Probes probes, ptrdiff_t queries, bint alone):
+    def __cinit__(self, Ranking ranking, Probes probes, ptrdiff_t queries, bint alone, checkpoint):
         cdef Sketches sketches = probes.sketches
         cdef ptrdiff_t k = ranking.k, i, size
         self.pins, self.sketches, self.source, self.ranking = Pins(), sketches, probes, ranking
         self.judge, self.tiles = Judge(ranking, sketches.points), current_tiles().search
-        self.k, self.room = k, 3 * k + ES_LEAF
+        self.k, self.room, self.checkpoint = k, 3 * k + ES_LEAF, checkpoint
         size = self.room * sizeof(Waiting) + 8 * (k + k // 4 + 1)
         self.group = 1 if alone else max(1, min(queries, <ptrdiff_t>GROUP, GROUP_BYTES // size))
         cdef char *lists = self.pins.space(self.group * size)
@@ -313,6 +321,11 @@ cdef class Walk:
         cdef es_candidate *candidates = self.candidates
         cdef ptrdiff_t count = self.candidate_count, first = self.k + self.k // 2, i
         self.candidate_count = 0
+        self.effort += count * (self.sketches.padded + OVERHEAD)
+        if self.effort > EFFORT:
+            self.effort = 0
+            with gil:
+                self.checkpoint()
         if (
             2 * first <= count <= BATCH + ES_LEAF and first
             and self.members[candidates[0].query].reach == INFINITY

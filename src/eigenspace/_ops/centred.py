@@ -14,7 +14,7 @@ from .columns import Columns, bring_near
 from .moments import add_outer
 from .operand import FLOAT32, Operand, working_type
 from .product import combine, times
-from .scatter import READ_COST, scatter
+from .scatter import READ_COST, scatter, team_size
 
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
@@ -167,6 +167,8 @@ class Centred:
     def _normal_dense(self, W: Array, offset: Array, with_scores: bool) -> list[Array]:
         (n, d), k = self.shape, len(W)
         threads = threads_for(2 * n * d * (k + READ_COST), self.n_jobs)
+        team = team_size(threads, 8 * k * (d + k))
+        threads //= team
         rows = max(1, _BLOCK_CELLS // (d * _BLOCK_ROWS)) * _BLOCK_ROWS
         blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
         narrow, kind = W.astype(self.dtype), working_type(self.dtype, single=False)
@@ -177,12 +179,12 @@ class Centred:
             back, lifted, squares = totals[number]
             for span in blocks[number::threads]:
                 block, left = self.operand.block(span), self.left[span]
-                scores = times(block, narrow, 1)
+                scores = times(block, narrow, team)
                 scores -= left[:, None] * offset
-                back += combine(scores.T.conj().astype(self.dtype, order="C"), block, 1)
+                back += combine(scores.T.conj().astype(self.dtype, order="C"), block, team)
                 lifted += _dot(scores.T, left)
                 if with_scores:
-                    squares += scatter(Operand(scores), kind, n_jobs=1)
+                    squares += scatter(Operand(scores), kind, n_jobs=team)
                 yield
 
         run_tasks(add_strand, range(threads), threads)

@@ -44,6 +44,11 @@ def _strands(n: int, count: int) -> list[slice]:
     return spans(0, n, -(-n // count))
 
 
+def team_size(threads: int, size: int) -> int:
+    """How many threads must share a total of `size` bytes, with room for an addend beside it."""
+    return max(1, min(threads, -(-2 * threads * size // _PRIVATE_BYTES)))
+
+
 def _step_rows(operand: Operand, columns: int, strand: int) -> int:
     rows = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
     if not operand.in_place:
@@ -145,16 +150,22 @@ def column_sums(operand: Operand, n_jobs: int | None = None) -> tuple[Array, Arr
     dtype = working_type(operand.values.dtype, single=False)
     width = d if dtype == FLOAT64 else 2 * d
     threads = threads_for(n * width * READ_COST, n_jobs)
-    strands = _strands(n, threads)
+    team = team_size(threads, 16 * width)
+    strands, bands = _strands(n, threads // team), spans(0, d, _padded(-(-d // team)))
     totals = np.zeros((len(strands), 2, _padded(width)))
-    rows = max(1, (WORK_PER_STEP // READ_COST if operand.in_place else CONVERTED_CELLS) // width)
+    cells = WORK_PER_STEP // READ_COST if operand.in_place else CONVERTED_CELLS
+    rows = max(1, cells * team // width)
 
-    def add_strand(number: int) -> Iterator[None]:
+    def add_band(task: tuple[int, slice]) -> Iterator[None]:
+        number, band = task
+        sums, squares = totals[number, :, band.start * width // d :]
         for step in spans(strands[number].start, strands[number].stop, rows):
-            kernel.add_sums(operand.block(step).ready(dtype), totals[number, 0], totals[number, 1])
+            kernel.add_sums(operand.block(step, band).ready(dtype), sums, squares)
             yield
 
-    run_tasks(add_strand, range(len(strands)), threads)
+    run_tasks(
+        add_band, [(number, band) for number in range(len(strands)) for band in bands], threads
+    )
     with np.errstate(all="ignore"):
         sums, squares = totals.sum(axis=0)[:, :width]
         return sums.view(dtype), squares if width == d else squares[::2] + squares[1::2]

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from eigenspace import reference
 from eigenspace._base import threads
-from eigenspace.neighbors._index import Index, _margins, _plan, _shares
+from eigenspace.neighbors._index import Index, _filter, _margins, _plan, _shares
 from eigenspace.neighbors._index._filter import Filter
 from eigenspace.neighbors._index._layout import Layout
 
@@ -201,3 +201,15 @@ def test_added_points_of_any_type_are_found_in_few_segments(algorithm, cosine):
     assert len(first) == 300
     assert_exact(index, points, points, 30)
     assert_exact(pickle.loads(pickle.dumps(index)), points, points[:9], 30)
+
+
+@pytest.mark.parametrize("layout", [Layout.flat(70), Layout(70, 16, 1, True)], ids=layout_name)
+def test_a_search_among_ties_can_be_stopped_inside_the_kernel(layout, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    points = np.ones((20_000, 70), np.float32)
+    index = indexed(points, layout)
+    monkeypatch.setattr(_filter, "checkpoint", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        index.nearest(points[:64], 1, n_jobs=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._base.memory import require_memory
-from ..._base.threads import WORK_PER_STEP, run_tasks, spans, threads_for
+from ..._base.threads import WORK_PER_STEP, checkpoint, run_tasks, spans, threads_for
 from ..._base.types import Array, Tick
 from ..._kernels import projection
 from ..._kernels.ranking import Points, Ranking
@@ -67,7 +67,7 @@ class Filter:
         require_memory(stored.rows.nbytes + n * layout.point_bytes, "The search index")
         self.stored, self.layout = stored, layout
         self.axes = None if axes is None else np.array(axes[: layout.axes], np.float32, order="C")
-        threads = threads_for(_costs.build(layout, n), n_jobs)
+        threads = max(1, min(threads_for(_costs.build(layout, n), n_jobs), layout.builders(n)))
         order = None
         if self.axes is not None:
             order = _tree_order(stored, self.axes[: layout.box_axes], threads)
@@ -108,7 +108,7 @@ class Filter:
             probes.fill(span.start, *self._prepared(queries, span, None))
 
         def walk(numbers: Array) -> None:
-            Walk(ranking, probes, len(numbers), alone).search(numbers)
+            Walk(ranking, probes, len(numbers), alone, checkpoint).search(numbers)
             if tick:
                 tick(len(numbers))
 
@@ -122,10 +122,11 @@ class Filter:
         work = _costs.flat(n, self.layout.head, count) / count + _costs.selection(k, d)
         threads = threads_for(count * work, n_jobs)
         run_tasks(fill, _blocks(count, d), threads)
-        if not self.layout.pruned and too_few(count, threads):
+        if not self.layout.pruned and too_few(count, k, threads):
 
             def walk_run(own: Ranking, run: slice) -> None:
-                Walk(own, probes, count, False).search(np.arange(count), run.start, run.stop)
+                walker = Walk(own, probes, count, False, checkpoint)
+                walker.search(np.arange(count), run.start, run.stop)
 
             leaves = padded(n, LEAF) // LEAF
             search_shares(walk_run, leaves, count * work, ranking, queries, (count, k), threads)

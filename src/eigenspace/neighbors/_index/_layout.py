@@ -11,6 +11,8 @@ from ..._kernels.sketch import LEAF, STAGE, WIDE_BYTES
 
 # Axes that the tree splits and boxes. Later ones are too narrow ever to be split.
 _BOX_AXES = 16
+# What an index may take beyond its points and a float32 copy of them.
+_SPARE_BYTES = 32e6
 
 
 def padded(count: int, unit: int = STAGE) -> int:
@@ -52,6 +54,14 @@ class Layout(NamedTuple):
     def point_bytes(self) -> int:
         wide = padded(self.d) + WIDE_BYTES if self.coarse else 0
         return 2 * self.head + self.stages * (2 * STAGE + 8) + wide + 12
+
+    def room(self, n: int) -> float:
+        """Bytes of an index's allowance that the sketches of `n` points leave for work space."""
+        return 4 * n * self.d + _SPARE_BYTES - padded(n, LEAF) * self.point_bytes
+
+    def builders(self, n: int) -> int:
+        """How many threads that room can give a leaf of rows in float32."""
+        return int(self.room(n) // (4 * min(n, LEAF) * padded(self.d)))
 
 
 class Arrays:

@@ -22,6 +22,12 @@ PILOTS, _TRIED = 16, 1024
 _HEADS = 16, 32, 48, 64, 96, 128
 # Coordinates in a sketch, and columns of a row with an int8 copy, whose sums must fit in int32.
 _MOST_AXES, _MOST_COLUMNS = 256, 65536
+# Axes that are found however little memory there is: more than the shortest head.
+_LEAST_AXES = 24
+# Up to this many columns, a sample's eigenproblem is the size of a row and its memory is slight.
+_NARROW = 1024
+# Bytes that planning holds for each value of its sample, and for each value of its axes.
+_SAMPLE_BYTES, _AXIS_BYTES = 16, 48
 # The width of a box along an axis that is never split, in standard deviations.
 _UNSPLIT_WIDTH = 4
 # While a search runs its reach is looser than at the end, and this many times more pairs pass.
@@ -43,10 +49,15 @@ class Plan(NamedTuple):
     cost: float  # of one query
 
 
+def _affordable(n: int, d: int, size: int) -> int:
+    """How many rows, at `size` bytes a value, fit beside a flat filter; narrow rows always do."""
+    return SAMPLE if d <= _NARROW else max(_LEAST_AXES, int(Layout.flat(d).room(n) // (size * d)))
+
+
 def sample_size(stored: Stored, most: int) -> int:
     """Wide rows take fewer, as their eigenproblem is the size of the sample."""
     n, d = stored.rows.shape
-    return min(n, most if d <= 1024 else min(most, 1024))
+    return min(n, most if d <= _NARROW else min(most, _NARROW), _affordable(n, d, _SAMPLE_BYTES))
 
 
 def can_prune(d: int) -> bool:
@@ -61,15 +72,16 @@ def _sample(stored: Stored, count: int, seed: int) -> Array:
 
 def _principal_axes(stored: Stored, rows: int, n_jobs: int | None) -> Array:
     """Any orthonormal axes give right results; these put the most variance first."""
-    d = stored.rows.shape[1]
+    n, d = stored.rows.shape
     sample = _sample(stored, rows, 0)[:, :d]
     # Far-off rows would take the leading axes for themselves.
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=float))
     longest = 4 * np.median(lengths) or lengths.max() or 1
-    sample = sample / np.maximum(lengths, longest)[:, None]
-    count = min(d, _MOST_AXES if rows > GLANCE else _MOST_AXES // 2)
-    sample = np.concatenate([sample, np.zeros((max(0, count + 1 - len(sample)), d))])
-    components = solve(sample, Request(count, n_jobs=n_jobs)).components
+    count = min(d, _MOST_AXES if rows > GLANCE else _MOST_AXES // 2, _affordable(n, d, _AXIS_BYTES))
+    scaled = np.zeros((max(count + 1, len(sample)), d))
+    np.divide(sample, np.maximum(lengths, longest)[:, None], out=scaled[: len(sample)])
+    del sample
+    components = solve(scaled, Request(count, n_jobs=n_jobs)).components
     return np.array(components, np.float32)
 
 
@@ -96,7 +108,7 @@ def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
     """The cheapest tree for queries like the pilot's, with axes from that many rows."""
     n, d = stored.rows.shape
     axes = _principal_axes(stored, rows, n_jobs)
-    points = rotate(_sample(stored, _TRIED, 1), axes, len(axes)).astype(float)
+    points = rotate(_sample(stored, sample_size(stored, _TRIED), 1), axes, len(axes)).astype(float)
     queries = stored.centred(pilot.queries, slice(0, len(pilot.reaches)))
     queries = rotate(queries, axes, len(axes)).astype(float)
     layouts = _layouts(d, len(axes), 32e6 / n)

@@ -87,11 +87,12 @@ class Stored:
 
     def _find_frame(self) -> tuple[Array, float]:
         chosen = slice(None, None, max(1, len(self.rows) // covariance.SAMPLE_SIZE))
-        sample = self.rows[chosen].astype(FLOAT64)
-        if self.norms is not None:
-            sample /= np.where(self.norms[chosen] > 0, self.norms[chosen], 1)[:, None]
-        origin = np.empty(sample.shape[1])
-        covariance.sample_medians(sample, origin)
+        origin = np.empty(self.rows.shape[1])
+        for columns in spans(0, len(origin), _BLOCK_CELLS // covariance.SAMPLE_SIZE):
+            sample = self.rows[chosen, columns].astype(FLOAT64)
+            if self.norms is not None:
+                sample /= np.where(self.norms[chosen] > 0, self.norms[chosen], 1)[:, None]
+            covariance.sample_medians(sample, origin[columns])
         return origin, 2.0 ** min(_LARGEST_UNIT, _LONGEST_EXPONENT - math.frexp(self.longest)[1])
 
     def centred(self, points: ranking.Points, span: slice, order: Array | None = None) -> Array:

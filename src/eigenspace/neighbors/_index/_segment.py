@@ -31,6 +31,8 @@ _PATIENCE = 8
 _WIDEST_SKETCH = 2_000_000
 # Neighbours that a tree is laid out for when it is built before any query.
 _USUAL_K = 10
+# Neighbours that the pilots hold between them, so that a huge k takes fewer pilots.
+_PILOT_RESULTS = 2**20
 
 _segments: "weakref.WeakSet[Segment]" = weakref.WeakSet()
 
@@ -68,7 +70,10 @@ class Segment:
         self.stored, self.lock = stored, threading.Lock()
         self.filter: Filter | None = None
         n, d = stored.rows.shape
-        self.settled = d > _WIDEST_SKETCH  # whether there is nothing left to build
+        # Whether there is nothing left to build. A few very wide rows leave no room for sketches.
+        self.settled = not _plan.can_prune(d) and (
+            d > _WIDEST_SKETCH or Layout.flat(d).builders(n) < 1
+        )
         self._may_prune = algorithm != "brute" and _plan.can_prune(d)
         self._queries = 0  # answered, or about to be
         self._work = 0.0  # that a flat filter would have taken over them
@@ -104,7 +109,9 @@ class Segment:
     def _consider_tree(self, job: Job) -> None:
         n, d = self.stored.rows.shape
         pilot = self._pilot(job)
-        glance = _plan.plan(self.stored, pilot, _plan.GLANCE, job.n_jobs)
+        glance = _plan.plan(
+            self.stored, pilot, _plan.sample_size(self.stored, _plan.GLANCE), job.n_jobs
+        )
         scanning = n * _costs.head(d)
         price = _costs.build(glance.layout, n)
         price += _costs.principal_axes(_plan.sample_size(self.stored, _plan.SAMPLE), d)
@@ -124,7 +131,8 @@ class Segment:
         """A spread of the job's queries; if it has too few, of the points in their place."""
         own = len(job.queries) < _plan.PILOTS or job.queries is self.stored.rows
         source = self.stored.rows if own else job.queries
-        rows = source[:: max(1, len(source) // _plan.PILOTS)][: _plan.PILOTS]
+        count = min(_plan.PILOTS, 1 + _PILOT_RESULTS // (job.k + 1))
+        rows = source[:: max(1, len(source) // count)][:count]
         queries = read_queries(rows, self.stored.norms is not None, source)
         if not job.k:
             return _plan.Pilot(queries, np.full(len(rows), job.bound))
@@ -149,7 +157,7 @@ class Segment:
         n, d = self.stored.rows.shape
         points, work = self.stored.points, _costs.direct(n, d, count)
         threads = threads_for(work, n_jobs)
-        if too_few(count, threads):
+        if too_few(count, k, threads):
 
             def scan_run(own: Ranking, run: slice) -> None:
                 own.scan(points, 0, count, run.start, run.stop)

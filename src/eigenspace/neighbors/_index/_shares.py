@@ -9,10 +9,14 @@ from ..._kernels.ranking import Points, Ranking
 
 # With fewer queries than this for each thread, reading the points takes longer than the sums.
 _QUERIES_PER_THREAD = 8
+# Each thread keeps results of its own, 16 bytes apiece, and one thread then merges them all.
+_MOST_RESULTS = 2**20
 
 
-def too_few(count: int, threads: int) -> bool:
-    return threads > 1 and count < _QUERIES_PER_THREAD * threads
+def too_few(count: int, k: int, threads: int) -> bool:
+    """Whether the points should be shared out, and not the queries."""
+    few = threads > 1 and count < _QUERIES_PER_THREAD * threads
+    return few and count * k * threads <= _MOST_RESULTS
 
 
 def search_shares(
