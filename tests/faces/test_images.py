@@ -238,3 +238,11 @@ def test_empty_and_missing_folders(tmp_path):
         es.load_images(tmp_path)
     with pytest.raises(FileNotFoundError, match="nowhere"):
         es.load_images(tmp_path / "nowhere")
+
+
+def test_a_picture_left_beside_the_subfolders_does_not_become_a_person_unnoticed(tmp_path):
+    write(tmp_path / "ada" / "1.png", noise(0))
+    write(tmp_path / "cover.png", noise(1))
+    with pytest.warns(UserWarning, match=r"1 picture\(s\) outside the subfolders.*cover\.png"):
+        assert es.load_images(tmp_path).labels.tolist() == ["ada", tmp_path.name]
+    assert es.load_images(tmp_path, label=r"\w+").labels.tolist() == ["1", "cover"]

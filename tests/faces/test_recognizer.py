@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 
@@ -216,3 +217,20 @@ def test_calls_out_of_order():
         fitted().set_params(threshold="auto").predict(IMAGES)
     with pytest.raises(ValueError, match="only person"):
         fitted(people=2).forget(0).forget(1)
+
+
+def test_pillow_images_are_read_as_their_files_would_be():
+    images, labels = pictures(range(6), 4)
+    opened = [Image.fromarray(image) for image in images]
+    model = es.FaceRecognizer().fit([image.convert("RGB") for image in opened], labels)
+    assert_allclose(model.mean_face_, images.mean(axis=0))
+
+    palette, sideways = opened[5].convert("RGB").quantize(), opened[5].rotate(90, expand=True)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sideways.info["exif"] = exif.tobytes()
+    assert_allclose(model.identify([palette, sideways], top=1).distances, 0, atol=1e-9)
+    assert model.predict(sideways) == labels[5]
+    assert sideways.size == SHAPE  # The caller's image is still on its side.
+    with pytest.raises(ValueError, match=r"Picture 1 has shape \(3, 3\)"):
+        model.predict([palette, Image.new("L", (3, 3))])

@@ -56,7 +56,7 @@ class Decoder:
                 image = Image.open(file, formats=self._formats)
                 is_picture = True
                 if image.width * image.height <= MOST_PIXELS:
-                    return self._pixels(image)
+                    return grey_pixels(image, self._size)
             except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
                 raise ValueError(too_large) from error
             except MemoryError:
@@ -69,20 +69,22 @@ class Decoder:
                 raise ValueError(f"Cannot read the picture {path}: {reason}.") from error
         raise ValueError(too_large)
 
-    def _pixels(self, image: Image.Image) -> Array:
-        from PIL import Image, ImageOps
 
-        if image.format == "PNG" and "transparency" in image.info:
-            _match_transparent_colour(image)
-        image.load()
-        # With the raw block gone, Pillow does not write the tags back, which fails on odd ones.
-        image.getexif()
-        image.info.pop("exif", None)
-        ImageOps.exif_transpose(image, in_place=True)
-        grey = _grey(image)
-        if self._size is not None:
-            grey = grey.resize(self._size[::-1], Image.Resampling.LANCZOS)
-        return np.asarray(grey)
+def grey_pixels(image: Image.Image, size: tuple[int, int] | None = None) -> Array:
+    """The upright 8-bit grey of `image`, which is changed on the way."""
+    from PIL import Image, ImageOps
+
+    if image.format == "PNG" and "transparency" in image.info:
+        _match_transparent_colour(image)
+    image.load()
+    # With the raw block gone, Pillow does not write the tags back, which fails on odd ones.
+    image.getexif()
+    image.info.pop("exif", None)
+    ImageOps.exif_transpose(image, in_place=True)
+    grey = _grey(image)
+    if size is not None:
+        grey = grey.resize(size[::-1], Image.Resampling.LANCZOS)
+    return np.asarray(grey)
 
 
 def _match_transparent_colour(png: Any) -> None:

@@ -92,6 +92,10 @@ def label_pictures(
     if not paths:
         raise ValueError(f"There are no pictures in {folder}.")
     labels = label_array(label_of(path) for path in paths)
+    loose = [str(path) for path in paths if path.parent == folder]
+    if label is None and 0 < len(loose) < len(paths):
+        message = f"{len(loose)} picture(s) outside the subfolders are labelled with the folder's"
+        warnings.warn(f"{message} own name: {_some(loose)}.", stacklevel=3)
     repeats = [
         f"{paths[at]} = {paths[first]}" for at, first in enumerate(originals(images)) if first != at
     ]

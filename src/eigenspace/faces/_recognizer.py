@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.estimator import Classifier
+from .._base.frames import is_instance
 from .._base.types import Array
 from .._base.validation import check_choice, check_integer, check_number, read_numbers
 from ..decomposition import PCA
 from ..neighbors._index import Index
 from ._calibration import calibrate
+from ._decode import grey_pixels
 from ._gallery import Gallery
 from ._labels import encode, joined, label_array, read_labels
 from ._space import METHODS, Space, fit_space
@@ -36,6 +38,7 @@ class FaceRecognizer(Classifier):
 
     Pictures must be aligned crops of one size and one scale of grey. Every method after `fit`
     takes a stack of them or a single one; for a single one the results lose their first axis.
+    Pillow images are made upright and grey, as by `load_images`.
 
     Parameters
     ----------
@@ -325,8 +328,14 @@ class FaceRecognizer(Classifier):
         self._store(shape, Space(pca, discriminant), gallery, calibrated)
 
 
-def _read_pictures(images: ArrayLike) -> Array:
+def _decoded(picture: Any) -> Any:
+    """A Pillow image as `load_images` reads it; NumPy would take a palette's indices for greys."""
+    return grey_pixels(picture.copy()) if is_instance(picture, "PIL.Image", "Image") else picture
+
+
+def _read_pictures(images: Any) -> Array:
     if isinstance(images, list | tuple):
+        images = [_decoded(image) for image in images]
         sizes = [getattr(image, "shape", None) for image in images]
         for at, size in enumerate(sizes):
             if size and sizes[0] and size != sizes[0]:
@@ -334,7 +343,7 @@ def _read_pictures(images: ArrayLike) -> Array:
                     f"Picture {at} has shape {size}, but picture 0 has {sizes[0]}. "
                     "load_images brings pictures to one size with its size option."
                 )
-    pictures = read_numbers(images, "images")
+    pictures = read_numbers(_decoded(images), "images")
     if pictures.dtype.kind == "c":
         raise ValueError("Pictures must be real, not complex.")
     return pictures
