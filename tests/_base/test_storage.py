@@ -8,8 +8,10 @@ import os
 import tracemalloc
 import uuid
 import zipfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import eigenspace as es
@@ -54,6 +56,7 @@ def test_numpy_alone_can_read_it(path):
         np.array([[1, "a"]], dtype=object),
         decimal.Decimal("1.10"),
         uuid.UUID(int=7),
+        Path("people/Zoë"),
         datetime.datetime(2020, 2, 29, 1, 2, 3, 4, datetime.UTC),
     ],
     ids=ascii,
@@ -61,6 +64,12 @@ def test_numpy_alone_can_read_it(path):
 def test_values_keep_their_type(path, value):
     es.FaceRecognizer(unknown_label=value).fit(X, range(9)).save(path)
     assert repr(es.load(path).unknown_label) == repr(value)
+
+
+def test_times_with_a_zone_are_saved_as_labels(path):
+    days = pd.Series(pd.date_range("2020-03-25", periods=9, tz="UTC"))
+    es.KNeighborsClassifier(1).fit(X, days).save(path)
+    assert es.load(path).predict(X).tolist() == days.tolist()
 
 
 def test_output_setting_and_random_state(path):

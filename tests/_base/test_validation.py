@@ -39,6 +39,8 @@ def test_arrays_are_read_in_place(dtype):
         pl.DataFrame({"a": [1, 3], "b": [None, 4]}),
         pl.DataFrame({"a": [decimal.Decimal(1), decimal.Decimal(3)], "b": [None, 4]}),
         pl.DataFrame({"a": [[1, None], [3, 4]]}),
+        pa.table({"a": [decimal.Decimal(1), decimal.Decimal(3)], "b": [None, 4]}),
+        pa.record_batch({"a": [[1, None], [3, 4]]}),
     ],
 )
 def test_hidden_gaps_become_nan(X):
@@ -172,3 +174,9 @@ def test_the_first_bad_cell_is_located(kind):
 def test_bad_weights_are_refused(weights, fault):
     with pytest.raises(ValueError, match=fault):
         read_weights(weights, 2)
+
+
+@pytest.mark.parametrize("values", [["1", "2"], np.array([1, 2], "M8[ns]")])
+def test_an_arrow_column_that_is_not_numbers_is_named(values):
+    with pytest.raises(ValueError, match="Column 'odd' holds"):
+        read_rows(pa.table({"a": [1.0, 2.0], "odd": values}))

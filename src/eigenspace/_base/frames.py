@@ -1,4 +1,4 @@
-"""Numbers and column names out of pandas and polars objects, importing neither."""
+"""Numbers and column names out of pandas, polars and Arrow objects, importing none of them."""
 
 import sys
 from typing import Any
@@ -46,6 +46,9 @@ def frame_values(X: Any) -> Rows | None:
         return _polars_frame(X)
     if is_instance(X, "polars", "Series"):
         return _polars_column(X)
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        names = X.column_names
+        return _side_by_side(names, list(map(_arrow_column, names, X.columns)))
     if is_instance(X, "polars", "LazyFrame"):
         raise TypeError("A polars LazyFrame has no values yet. Call collect() on it first.")
     return None
@@ -99,11 +102,23 @@ def _side_by_side(names: list[Any], columns: list[Array]) -> Array:
     return np.array(columns).T
 
 
-def _not_numeric(column: Any) -> ValueError:
+def _not_numeric(name: Any, kind: Any) -> ValueError:
     return ValueError(
-        f"Column {column.name!r} holds {column.dtype} values, not numbers. "
-        "Drop it or encode it first."
+        f"Column {name!r} holds {kind} values, not numbers. Drop it or encode it first."
     )
+
+
+def _column_numbers(name: Any, values: Array) -> Array:
+    if values.dtype.kind in NUMERIC_KINDS:
+        return values
+    return object_values(values.astype(object, copy=False), f"Column {name!r}")
+
+
+def _arrow_column(name: str, column: Any) -> Array:
+    values = column.to_numpy(zero_copy_only=False)
+    if values.dtype.kind in "mM":
+        raise _not_numeric(name, column.type)
+    return _column_numbers(name, values)
 
 
 def _pandas_frame(frame: Any) -> Rows:
@@ -123,11 +138,8 @@ def _pandas_column(column: Any) -> Array:
             return np.asarray(column.to_numpy(floats, na_value=np.nan))
         return np.asarray(column.to_numpy(kind))
     if column.dtype.kind in "mM":
-        raise _not_numeric(column)
-    values: Array = column.to_numpy()
-    if values.dtype.kind in NUMERIC_KINDS:
-        return values
-    return object_values(values.astype(object, copy=False), f"Column {column.name!r}")
+        raise _not_numeric(column.name, column.dtype)
+    return _column_numbers(column.name, column.to_numpy())
 
 
 def _polars_frame(frame: Any) -> Array:
@@ -149,5 +161,5 @@ def _polars_column(column: Any) -> Array:
     if column.dtype in (polars.Boolean, polars.Decimal, polars.Null):
         column = column.cast(polars.Float64)
     if not column.dtype.is_numeric():
-        raise _not_numeric(column)
+        raise _not_numeric(column.name, column.dtype)
     return np.asarray(column.to_numpy())

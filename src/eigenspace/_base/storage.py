@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from .archive import PLAIN_KINDS, Archive, write_archive
+from .frames import is_instance
 from .types import Array
 
 FORMAT = "eigenspace"
@@ -24,6 +25,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "decimal": (decimal.Decimal, str, decimal.Decimal),
     "uuid": (uuid.UUID, str, uuid.UUID),
+    "path": (type(Path()), Path.as_posix, Path),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
     "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
 }
@@ -96,6 +98,8 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     def parts(items: Any) -> list[Any]:
         return [part(at, item) for at, item in enumerate(items)]
 
+    if is_instance(value, "pandas", "Timestamp") and not value.nanosecond:
+        value = value.to_pydatetime()  # As a label it is the same: equal, with the same hash.
     kind = type(value)
     if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
         return value
