@@ -162,3 +162,11 @@ def test_fifty_scores_recognise_the_known_number_of_garments():
     train, test = (read(f"{part}-images-idx3", 16).reshape(-1, 784) for part in ("train", "t10k"))
     model = make_pipeline(PCA(50), KNeighborsClassifier(1)).fit(train, read("train-labels-idx1", 8))
     assert (model.predict(test) == read("t10k-labels-idx1", 8)).sum() == 8421
+
+
+def test_score_refuses_labels_that_were_encoded_on_one_side_only():
+    X, numbers, names = [[0], [9]], [0, 1], pd.Series(["0", "1"])
+    for trained, scored in [(numbers, names), (names, numbers)]:
+        with pytest.raises(ValueError, match="Encode both in the same way"):
+            KNeighborsClassifier(1).fit(X, trained).score(X, scored)
+    assert KNeighborsClassifier(1).fit(X, [0, "a"]).score([[0]], ["a"]) == 0

@@ -8,7 +8,15 @@ import numpy as np
 from .._base.estimator import Classifier
 from .._base.types import Array, Rows
 from .._base.validation import read_weights
-from ._labels import Labels, add_targets, common_type, read_targets, restore_labels, warn_if_column
+from ._labels import (
+    Labels,
+    add_targets,
+    check_comparable,
+    common_type,
+    read_targets,
+    restore_labels,
+    warn_if_column,
+)
 from ._searcher import Gallery, Searcher
 from ._votes import check_weights, shares, vote_weights, winners
 
@@ -163,6 +171,10 @@ class KNeighborsClassifier(Searcher, Classifier):
         if truth.shape != predicted.shape:
             raise ValueError(f"y has {truth.shape[1]} outputs, not {predicted.shape[1]}.")
         right = (predicted == truth).all(axis=1)
+        if not right.any():
+            known = self.classes_ if self.outputs_2d_ else [self.classes_]
+            for classes, column in zip(known, truth.T, strict=True):
+                check_comparable(classes, column)
         return float(np.average(right, weights=read_weights(sample_weight, m)))
 
     def __sklearn_tags__(self) -> Any:

@@ -58,6 +58,16 @@ def read_targets(y: Any, n_rows: int) -> Array:
     return labels
 
 
+def check_comparable(classes: Array, labels: Array) -> None:
+    """Refuse text against classes that are never text, or the reverse: a forgotten encoding."""
+    known, given = ({isinstance(label, str) for label in array} for array in (classes, labels))
+    if known.isdisjoint(given):
+        raise ValueError(
+            f"y has labels such as {labels[:1].tolist()[0]!r}, but the model's are like "
+            f"{classes[:1].tolist()[0]!r}. Encode both in the same way."
+        )
+
+
 def common_type(arrays: list[Array]) -> np.dtype[Any]:
     """A type that holds all these labels without turning numbers into text or floats."""
     kinds = {array.dtype.kind for array in arrays}
