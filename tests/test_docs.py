@@ -10,7 +10,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # An example that cannot run on its own is fenced as `py`.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 CODE = re.compile(r"^```.*?^```|`[^`\n]*`", re.MULTILINE | re.DOTALL)
-RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)#]+)[^)]*\)")
+RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
 def read(page):
@@ -33,5 +34,9 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = RELATIVE_LINK.findall(CODE.sub("", read(page)))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in RELATIVE_LINK.findall(CODE.sub("", read(page))):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = (re.sub(r"[^\w -]", "", text) for text in HEADING.findall(read(target)))
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
