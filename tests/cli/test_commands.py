@@ -107,7 +107,7 @@ def test_size_and_label_options(result, people):
 
 
 def test_evaluate_writes_every_figure(run, people, tmp_path):
-    status, out, err = run("faces", "evaluate", people, "-k", "3,4", "--figures", "out/new")
+    status, out, err = run("faces", "evaluate", people, "-k", "3,50", "--figures", "out/new")
     assert (status, err) == (0, "")
     assert "20 of 20" in out
     assert sorted(path.stem for path in (tmp_path / "out/new").iterdir()) == es.plot.__all__

@@ -130,6 +130,12 @@ def test_neighbors(ax):
     assert {text.split("\n")[0] for text in drawn_texts(ax)} == {"query", *NAMES}
 
 
+def test_long_names_are_wrapped_to_stay_over_their_picture(ax):
+    model = es.FaceRecognizer(3).fit(IMAGES, ["Augusta Ada King, Countess"] * 60)
+    es.plot.neighbors(model, IMAGES[0], IMAGES, ax=ax)
+    assert ax.texts[1].get_text().split("\n")[:2] == ["Augusta Ada", "King, Countess"]
+
+
 def test_monitoring(ax):
     pca, new = es.PCA(3).fit(X), X[:10].copy()
     new[6, 2] += 50

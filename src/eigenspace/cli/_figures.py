@@ -69,6 +69,10 @@ def _plots(
     middle = PCA().fit(gallery[:, images.shape[1] // 2])
     regions, names = _regions(images)
     few = new[:_ROWS_SHOWN]
+    # Control limits need variance left over, and the eigenfaces of a small gallery leave none.
+    monitor, most = model.pca_, len(gallery) // 2
+    if model.n_components_ > most:
+        monitor = PCA(most).fit(gallery.reshape(len(gallery), -1))
     return {
         "Variance by component": partial(plot.spectrum, model),
         "Mean and leading components": partial(plot.eigenfaces, model),
@@ -80,7 +84,7 @@ def _plots(
         "Three transforms on the held-out pictures": partial(plot.compression, model, new),
         "Scores and principal axes": partial(plot.scores, model, images[shown], labels[shown]),
         "Held-out pictures and their neighbours": partial(plot.neighbors, model, few, gallery),
-        "Held-out pictures against the control limits": partial(plot.monitoring, model, new),
+        "Held-out pictures against the control limits": partial(plot.monitoring, monitor, new),
         "Brightness of nine regions": partial(
             plot.biplot, PCA().fit(regions), regions[shown], labels[shown], names=names
         ),

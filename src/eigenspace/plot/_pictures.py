@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _GAP, _LINE = 0.08, 0.2
 # The width of a picture on a new figure, in inches.
 _INCHES = 1.25
+# The characters of a caption that fit over such a picture.
+_CAPTION_WIDTH = 14
 
 
 def eigenfaces(
@@ -99,7 +102,8 @@ def neighbors(
     ):
         cells.append((query, "query", low, high))
         for label, distance, at in zip(*match, strict=True):
-            cells.append((known[at], f"{label}\n{distance:.4g}", low, high))
+            name = textwrap.fill(str(label), _CAPTION_WIDTH)
+            cells.append((known[at], f"{name}\n{distance:.4g}", low, high))
     return _grid(cells, len(cells) // len(queries), ax)
 
 
