@@ -1,9 +1,14 @@
 """The manual's examples run and its links lead somewhere."""
 
+import doctest
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 
 import pytest
+
+import eigenspace as es
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -40,3 +45,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = (re.sub(r"[^\w -]", "", text) for text in HEADING.findall(read(target)))
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_docstring_examples_give_what_they_show(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    names = [module.name for module in pkgutil.walk_packages(es.__path__, "eigenspace.")]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    failed, attempted = map(sum, zip(*map(doctest.testmod, modules), strict=True))
+    assert (failed, attempted > 0) == (0, True)

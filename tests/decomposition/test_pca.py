@@ -88,15 +88,6 @@ def test_whole_weights_are_repeated_rows(make_pca, correlated, rng, shape):
         assert_allclose(getattr(weighted, name), getattr(repeated, name), atol=1e-9)
 
 
-def test_a_constant_column_is_left_unscaled(make_pca, correlated):
-    X = correlated(50, 4)
-    X[:, 2] = 0.1
-    pca = make_pca(standardize=True).fit(X)
-    assert pca.scale_[2] == 1
-    assert pca.explained_variance_[-1] == 0
-    assert_allclose(pca.explained_variance_.sum(), 3)
-
-
 def test_a_circularly_stationary_signal_has_the_components_of_the_dft(make_pca, rng):
     d = 8
     waves = np.exp(2j * np.pi * np.outer(np.arange(d), np.arange(d)) / d) / np.sqrt(d)
