@@ -135,7 +135,8 @@ def test_sparse_rows(isa, container, dtype, n_jobs, problem, rng):
         assert_array_equal(scores, expected(X, W, **options))
 
 
-def test_rows_on_disk(stored, n_jobs, problem):
+def test_rows_on_disk(stored, n_jobs, problem, monkeypatch):
+    monkeypatch.setattr("eigenspace._ops.operand._DISK_BYTES", 12_000)  # two tasks in each read
     X, W, options = problem(200, 20, 5, "float32")
     scores = project(stored(X), W, np.float32, n_jobs=n_jobs, **options)
     assert_array_equal(scores, expected(X, W, **options))
