@@ -25,7 +25,7 @@ from eigenspace._kernels.tiles cimport (
 cdef enum:
     # Columns whose products are summed in the working type before they join the float64 total.
     # Three AVX2 panels of this depth stay in a 32 kB first-level cache.
-    DEPTH = 256
+    DEPTH = 272
     # Strips of three panels packed at once when rows lie along memory, or are short.
     MOST_STRIPS = 8
     # Directions whose totals are held at once, which keeps those in the second-level cache.
@@ -52,6 +52,7 @@ cdef struct Job:
     es_panels panels
     double *totals      # [direction][lanes]
     ptrdiff_t lanes, depth
+    bint streams_w      # whether it is `w`, not the data, that comes from memory
 
 
 cdef void multiply_block(
@@ -66,6 +67,12 @@ cdef void multiply_block(
     tile.ldc, tile.ahead, tile.overwrite = job.lanes, ahead, step == 0
     while start < count:
         stop = count if count - start < 2 * SHARED else start + SHARED
+        if job.streams_w:
+            ahead[0] = look_ahead(
+                part(&job.w, step, job.depth, first + stop, SHARED) if stop < count
+                else part(&job.w, step + job.depth, job.depth, first, SHARED),
+                DEPTH,
+            )
         strip = 0
         while strip < job.panels.count:
             tile.b = job.panels.data + strip * job.panels.stride
@@ -181,6 +188,7 @@ def project(operand, w, out, scale, offset):
         if k * d * job.real.size > CACHED_BYTES:
             strips = SHARING_STRIPS
     job.lanes = min(strips * job.real.vectors * width, round_up(n, width))
+    job.streams_w = n <= job.lanes and k > n
     job.panels = pins.panels(job.real, job.lanes, job.depth)
     job.totals = <double *>pins.space(min(k, <ptrdiff_t>MOST_DIRECTIONS) * job.lanes * 8)
     with nogil:

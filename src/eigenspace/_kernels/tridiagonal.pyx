@@ -79,7 +79,7 @@ cdef class Reduction:
     def carry_back(self, vectors):
         """Turn the rows of `vectors`, eigenvectors of the tridiagonal form, into the matrix's."""
         cdef Pins pins = Pins()
-        cdef ptrdiff_t count = len(vectors), n = self.size, ld = self.ld, first = 0, i, taken
+        cdef ptrdiff_t count = len(vectors), n = self.size, ld = self.ld, first = 0, i, j, taken, zeros
         cdef double *target = <double *>pins.vector(vectors, count * n, 8, True)
         cdef double *held = <double *>pins.space(8 * ES_REFLECTED * ld)
         cdef const es_reflect_tiles *tiles = current_tiles().reflect
@@ -89,7 +89,14 @@ cdef class Reduction:
                 memset(held, 0, 8 * ES_REFLECTED * ld)
                 for i in range(taken):
                     memcpy(held + i * ld, target + (first + i) * n, 8 * n)
-                for i in range(1, n):
+                # Reflection i only moves entries before i, so leading zeros stay as they are.
+                zeros = n - 1
+                for i in range(taken):
+                    j = 0
+                    while j < zeros and held[i * ld + j] == 0:
+                        j += 1
+                    zeros = j
+                for i in range(zeros + 1, n):
                     tiles.reflect(self.rows + i * ld, i, self.factors[i], held, ld)
                 for i in range(taken):
                     memcpy(target + (first + i) * n, held + i * ld, 8 * n)

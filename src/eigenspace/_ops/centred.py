@@ -9,21 +9,43 @@ import numpy as np
 from .._base.frames import is_sparse
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
+from .._kernels.projection import project
 from . import sparse
 from .columns import Columns, bring_near
 from .moments import add_outer
 from .operand import FLOAT32, Operand, working_type
-from .product import combine, times
+from .product import combine, multiply
 from .scatter import READ_COST, scatter, team_size
 
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
+# Up to this many vectors multiply unpacked data, unless its steps are a multiple of this many
+# bytes apart and so share a few cache sets.
+_THIN, _CLASHING_STRIDE = 24, 512
 
 
 def _dot(W: Array, vector: Array) -> Array:
     """`conj(W) @ vector`, without waking BLAS's threads."""
     return np.asarray(np.einsum("kj,j->k", W.conj(), vector))
+
+
+def _thin_product(operand: Operand, W: Array, n_jobs: int) -> Array:
+    """`operand @ Wᴴ` for a few rows of `W`."""
+    values = operand.values
+    shape = len(W), len(values)
+    out = np.empty(shape, working_type(W.dtype, single=False))
+    if (
+        values.dtype == W.dtype
+        and W.dtype.kind == "f"
+        and all(part is None for part in operand[1:])
+        and values.strides[1] % _CLASHING_STRIDE
+        and len(W) <= _THIN
+    ):  # Packing would be a third of the time; with nothing to apply, the data can be broadcast.
+        project(Operand(W), values, out, None, None)
+    else:
+        multiply(operand, W, out.T, n_jobs=n_jobs)
+    return out.T
 
 
 @dataclass(frozen=True)
@@ -49,15 +71,21 @@ class Centred:
         scale: Array | None,
         *,
         single: bool = False,
+        implicit: bool = False,
         n_jobs: int | None = None,
     ) -> "Centred":
-        """`√weights · (X - mean) / scale`, with the mean of `columns`, or none."""
+        """`√weights · (X - mean) / scale`, with the mean of `columns`, or none.
+
+        With `implicit` the products are those of the uncentred data, as for sparse data.
+        """
         n, d = X.shape
         shift, rest = None, np.zeros(d)
         if is_sparse(X):
             X, single = sparse.as_csr(X), False
             if columns is not None:
                 X, rest = bring_near(X, columns)
+        elif columns is not None and implicit:
+            rest = columns.mean
         elif columns is not None:
             mean = columns.mean
             shift = np.rint(mean) if X.dtype.char == "B" else mean
@@ -179,9 +207,9 @@ class Centred:
             back, lifted, squares = totals[number]
             for span in blocks[number::threads]:
                 block, left = self.operand.block(span), self.left[span]
-                scores = times(block, narrow, team)
+                scores = _thin_product(block, narrow, team)
                 scores -= left[:, None] * offset
-                back += combine(scores.T.conj().astype(self.dtype, order="C"), block, team)
+                back += _thin_product(block.T, scores.T.astype(self.dtype, order="C"), team).T
                 lifted += _dot(scores.T, left)
                 if with_scores:
                     squares += scatter(Operand(scores), kind, n_jobs=team)

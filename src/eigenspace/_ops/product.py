@@ -15,7 +15,7 @@ from .operand import CONVERTED_CELLS, FLOAT64, NATIVE, Operand, disk_spans, work
 from .scatter import READ_COST
 
 # Tasks for each thread, so that one that is held up does not keep the others waiting.
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD = 20
 # Tasks take a multiple of this many rows, which is a multiple of every tile's.
 _ROW_UNIT = 96
 # With this many rows, copying strided directions costs less than reading them in place.
@@ -57,7 +57,8 @@ def multiply(
     threads = threads_for(n * work_per_row, n_jobs)
     rows = WORK_PER_STEP // work_per_row
     if threads > 1:
-        rows = min(rows, n // (threads * _TASKS_PER_THREAD))
+        share = max(n // (threads * _TASKS_PER_THREAD), WORK_PER_THREAD // work_per_row)
+        rows = min(rows, share)
     if not operand.in_place:
         rows = min(rows, CONVERTED_CELLS // d)
     rows = -(-max(rows, 1) // _ROW_UNIT) * _ROW_UNIT

@@ -103,7 +103,7 @@ class Fitted:
         check_saved("components", fitted.components, (None, None), "fc")
         k, d = fitted.components.shape
         check_saved("mean", fitted.mean, (d,), "fc")
-        check_saved("outline", fitted.outline, (2, None))
+        check_saved("outline", fitted.outline, (3, None))
         for name in ("explained_variance", "explained_variance_ratio"):
             check_saved(name, state[name], (k,))
         for name, size in (("scale", d), ("singular_values", k)):

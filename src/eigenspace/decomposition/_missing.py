@@ -130,7 +130,7 @@ def solve_with_gaps(
         components=components,
         variances=diagonal[:k],
         total_variance=float(variances.sum() + rest) * start.total_variance,
-        outline=np.array([diagonal, np.append(np.ones(k), counts)]),
+        outline=np.array([diagonal, np.zeros(len(diagonal)), np.append(np.ones(k), counts)]),
         observed=float(seen.mean()),
     )
 

@@ -1,6 +1,7 @@
 """Reading `Spectrum.outline`, the solvers' cheap record of the variances that were not kept."""
 
 import numpy as np
+import scipy.linalg
 
 from .._base.types import Array
 
@@ -12,7 +13,11 @@ def discarded(outline: Array, kept: int, total: float, dimensions: int) -> tuple
     counts are estimates. Either way they are made to add up to `total`, which is known more
     accurately, and which is spread over all the `dimensions` if the outline shows none of it.
     """
-    variances, counts = outline
+    variances, off_diagonal, counts = outline
+    if off_diagonal.any():
+        variances = scipy.linalg.eigvalsh_tridiagonal(
+            variances, off_diagonal[:-1], lapack_driver="sterf"
+        )
     order = np.argsort(-variances, kind="stable")[kept:]
     order = order[variances[order] > 0]
     variances, counts = variances[order], counts[order]

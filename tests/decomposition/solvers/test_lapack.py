@@ -81,3 +81,13 @@ def test_rows_of_zeros_stay_exactly_zero():
 @pytest.mark.parametrize("unit", [1e-308, 1e-280, 1e300])
 def test_any_scale(unit):
     assert_leading(with_spectrum(SPECTRA["power"](40)), 3, unit)
+
+
+@pytest.mark.parametrize("hidden_first", [False, True])
+@pytest.mark.parametrize("size", [300, 950])
+def test_an_eigenvalue_that_the_first_rows_of_the_reduction_never_meet(size, hidden_first):
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(size - 1, size - 1)))[0]
+    matrix = np.zeros((size, size))
+    matrix[1:, 1:], matrix[0, 0] = basis * 0.8 ** np.arange(size - 1) @ basis.T, 0.7
+    values, _ = Eigensystem(matrix if hidden_first else matrix[::-1, ::-1]).leading(5)
+    np.testing.assert_allclose(values, [1, 0.8, 0.7, 0.64, 0.512], rtol=1e-12)

@@ -73,9 +73,7 @@ def _solve_alone(matrix: Array, epsilon: float, setting: Setting) -> tuple[Eigen
     system = Eigensystem(matrix)
     values, vectors = system.leading(setting.wanted(system.values))
     if setting.trusted(values, epsilon) == len(values):
-        return Eigenpairs(
-            values, vectors, listed(system.values()), len(values) >= setting.rank
-        ), False
+        return Eigenpairs(values, vectors, system.outline(), len(values) >= setting.rank), False
     values, vectors = graded_eigenpairs(matrix, setting.squares, epsilon)
     values, vectors = values[: setting.rank], vectors[: setting.rank]
     return Eigenpairs(values, vectors, listed(values), True), True

@@ -114,7 +114,7 @@ def finish(
     if k != len(vectors):
         vectors = vectors[:k] if k < len(vectors) else _completed(vectors, k, request.n_jobs)
     outline = pairs.outline
-    outline[0] /= setting.divisor
+    outline[:2] /= setting.divisor
     return Spectrum(
         setting.mean if request.center else np.zeros_like(setting.mean),
         setting.scale,

@@ -208,7 +208,9 @@ def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Ei
     elif request.solver == NAME:
         budget = max(budget, _PATIENCE)
 
-    data = setting.operator(X, weights, single=is_single(X.dtype))
+    # Where every column's mean is within its spread, centring first would gain no precision.
+    near_zero = (setting.offsets() <= np.sqrt(setting.squares / setting.columns.weight)).all()
+    data = setting.operator(X, weights, single=is_single(X.dtype), implicit=bool(near_zero))
     wide = shape.n < shape.d  # the basis lives on the shorter side
     side = data.T if wide else data
     pairs = _iterate(

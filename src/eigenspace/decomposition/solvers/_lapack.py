@@ -9,6 +9,7 @@ from ..._base.types import Array
 from ..._kernels.tridiagonal import Reduction
 from ..._ops.operand import Operand
 from ..._ops.product import times
+from ._problem import listed
 
 # Finding every eigenvector by divide and conquer is quicker than picking some out when the
 # matrix is this small, or when more than a few, and than this share of them, are wanted.
@@ -16,7 +17,9 @@ _SMALL, _FEW, _MOST_PICKED = 32, 64, 0.25
 # Up to this size our own reduction is the quicker; _kernels/tridiagonal.pyx says why it exists.
 _OWN_REDUCTION = 900
 # Picked eigenvectors are rejected if a relative residual, or an overlap, is larger than this.
-_MOST_ERROR = 1e-12
+_MOST_ERROR, _MOST_SECTION_ERROR = 1e-12, 1e-15
+# Rows of the tridiagonal form that usually hold k pairs, on a spectrum that falls as 1/j.
+_SECTION_FACTOR, _SECTION_EXTRA = 3, 30
 # A matrix is scaled by the reciprocal of its unit, which must not overflow.
 _LEAST_UNIT = 1e-300
 # Work space, in columns, that lets LAPACK use its blocked code.
@@ -40,8 +43,14 @@ def eigenpairs(matrix: Array) -> tuple[Array, Array]:
     return values[::-1], vectors.T[::-1]
 
 
+def _tridiagonal_values(diagonal: Array, off: Array) -> Array:
+    ascending, info = lapack.dsterf(diagonal, off)
+    _check(info)
+    return np.asarray(ascending)
+
+
 class _Tridiagonal:
-    """A Hermitian matrix as `unit` times a real tridiagonal one, and all its eigenvalues."""
+    """A Hermitian matrix as `unit` times a real tridiagonal one."""
 
     def __init__(self, matrix: Array) -> None:
         size = len(matrix)
@@ -54,18 +63,59 @@ class _Tridiagonal:
             self._reflectors, self.diagonal, self.off, self._factors, _ = routine(
                 matrix, "sytrd", "hetrd"
             )(np.divide(matrix, self.unit, order="F"), lower=1, lwork=_BLOCK * size, overwrite_a=1)
-        self._ascending, info = lapack.dsterf(self.diagonal, self.off)
-        _check(info)
-        self.values: Array = self._ascending[::-1] * self.unit
+        self._ascending: Array | None = None
 
-    def vectors(self, k: int) -> Array | None:
-        """The leading `k`, by inverse iteration; None if that fails, as it can on repeated ones."""
-        size = len(self.diagonal)
+    def _all_ascending(self) -> Array:
+        if self._ascending is None:
+            self._ascending = _tridiagonal_values(self.diagonal, self.off)
+        return self._ascending
+
+    def values(self) -> Array:
+        """All the eigenvalues, descending."""
+        return self._all_ascending()[::-1] * self.unit
+
+    def leading(self, k: int) -> tuple[Array, Array] | None:
+        """By inverse iteration; None if that fails, as it can on repeated eigenvalues."""
+        size, section = len(self.diagonal), _SECTION_FACTOR * k + _SECTION_EXTRA
+        found = None
+        if self._ascending is None and section < 0.7 * size:
+            # The reduction is Lanczos in effect, so the rows that it made first often hold the
+            # leading pairs whole. Their residuals, and a count of eigenvalues, tell if they do.
+            start = 0 if self._own is None else size - section
+            found = self._pairs(k, slice(start, start + section))
+        if found is None or self._has_more_than(found[0]):
+            found = self._pairs(k, slice(0, size))
+        return found and (found[0] * self.unit, self._carried_back(found[1]))
+
+    def _has_more_than(self, values: Array) -> bool:
+        """Whether any other eigenvalue is above the last of these."""
+        low = values[-1] + 2 * _MOST_SECTION_ERROR * values[0]
+        # None exceeds the size, in this unit; and a huge tolerance counts without finding them.
+        high = 2.0 * len(self.diagonal)
+        count = lapack.dstebz(self.diagonal, self.off, 1, low, high, 0, 0, high, "B")[0]
+        return bool(count > np.count_nonzero(values > low))
+
+    def _pairs(self, k: int, rows: slice) -> tuple[Array, Array] | None:
+        """The leading pairs of a diagonal block, if they are eigenpairs of the whole."""
+        diagonal, off = self.diagonal[rows], self.off[rows.start : rows.stop - 1]
+        size = len(diagonal)
+        whole = size == len(self.diagonal)
+        values = (self._all_ascending() if whole else _tridiagonal_values(diagonal, off))[-k:]
         one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
-        columns, info = lapack.dstein(self.diagonal, self.off, self._ascending[-k:], *one_block)
-        rows: Array = np.ascontiguousarray(columns.T[::-1])
-        if info or not self._are_eigenvectors(rows):
-            return None
+        columns, info = lapack.dstein(diagonal, off, values, *one_block)
+        values, vectors = values[::-1], np.zeros((k, len(self.diagonal)))
+        vectors[:, rows] = columns.T[::-1]
+        residuals = vectors * (self.diagonal - values[:, None])
+        residuals[:, 1:] += vectors[:, :-1] * self.off
+        residuals[:, :-1] += vectors[:, 1:] * self.off
+        skew = times(Operand(columns.T), columns.T, 1) - np.eye(k)
+        # A block must do as well as the whole would, for small eigenvalues too.
+        most = _MOST_ERROR if whole else _MOST_SECTION_ERROR
+        exact = np.abs(residuals).max() < most * values[0] and np.abs(skew).max() < _MOST_ERROR
+        return (values, vectors) if exact and not info else None
+
+    def _carried_back(self, rows: Array) -> Array:
+        k = len(rows)
         if self._own is not None:
             self._own.carry_back(rows)
             return rows
@@ -80,14 +130,6 @@ class _Tridiagonal:
             _BLOCK * (k + _BLOCK + 1),
         )[0]
         return rows
-
-    def _are_eigenvectors(self, rows: Array) -> bool:
-        residuals = rows * (self.diagonal - self._ascending[::-1][: len(rows), None])
-        residuals[:, 1:] += rows[:, :-1] * self.off
-        residuals[:, :-1] += rows[:, 1:] * self.off
-        skew = times(Operand(rows), rows, 1) - np.eye(len(rows))
-        worst = max(np.abs(residuals).max() / self._ascending[-1], np.abs(skew).max())
-        return bool(worst < _MOST_ERROR)
 
 
 class Eigensystem:
@@ -117,21 +159,29 @@ class Eigensystem:
     def values(self) -> Array:
         """All the eigenvalues, descending."""
         if self._all is None and self.size > _SMALL:
-            return self._tridiagonal().values
+            return self._tridiagonal().values()
         return self._everything()[0]
 
     def leading(self, k: int) -> tuple[Array, Array]:
         """The `k` largest eigenvalues, descending, and their eigenvectors as rows."""
-        vectors = None
+        pairs = None
         if self._all is None and self.size > _SMALL and k <= max(_FEW, _MOST_PICKED * self.size):
-            k = min(k, self.size)
-            vectors = self._tridiagonal().vectors(k) if k else self._matrix[:0]
-        if vectors is None:
-            vectors = self._everything()[1][:k]
+            reduced, k = self._tridiagonal(), min(k, self.size)
+            pairs = reduced.leading(k) if k else (np.empty(0), self._matrix[:0])
+        values, vectors = pairs or self._everything()
+        values, vectors = values[:k], vectors[:k]
         if self._live is not None:
             vectors, found = np.zeros((len(vectors), len(self._live)), vectors.dtype), vectors
             vectors[:, self._live] = found
-        return self.values()[:k], vectors
+        return values, vectors
+
+    def outline(self) -> Array:
+        """See `Spectrum`."""
+        if self._all is not None or self._reduced is None:
+            return listed(self.values())
+        outline = listed(self._reduced.diagonal * self._reduced.unit)
+        outline[1, :-1] = self._reduced.off * self._reduced.unit
+        return outline
 
 
 def graded_eigenpairs(matrix: Array, sizes: Array, epsilon: float) -> tuple[Array, Array]:

@@ -38,8 +38,9 @@ class Request:
 class Spectrum:
     """A fitted model, in double precision.
 
-    `outline` describes all the variances, kept or not; zeros may be left out. Its two rows are
-    values and how many variances each stands for, which is 1 unless the solver only sampled them.
+    `outline` describes all the variances, kept or not, without the cost of finding them: its rows
+    are the diagonal and off-diagonal of a tridiagonal matrix that has them as eigenvalues (zeros
+    may be left out), and how many each stands for, which is 1 unless the solver only sampled them.
     """
 
     mean: Array
@@ -65,8 +66,8 @@ class Eigenpairs(NamedTuple):
 
 def listed(values: Array, counts: Array | float = 1) -> Array:
     """The outline of eigenvalues that are known."""
-    outline = np.empty((2, len(values)))
-    outline[0], outline[1] = values, counts
+    outline = np.zeros((3, len(values)))
+    outline[0], outline[2] = values, counts
     return outline
 
 
@@ -132,7 +133,9 @@ class Setting:
             return len(values)
         return int(np.count_nonzero(epsilon * values[0] <= self.tolerance * values))
 
-    def operator(self, X: Rows, weights: Array | None, *, single: bool) -> Centred:
+    def operator(
+        self, X: Rows, weights: Array | None, *, single: bool, implicit: bool = False
+    ) -> Centred:
         """The data as an operator, with float32 products if `single` and their range allows."""
         if single:
             varied = self.raw_squares[self.raw_squares > 0]
@@ -142,5 +145,11 @@ class Setting:
             )
         columns = self.columns if self.request.center else None
         return Centred.of(
-            X, weights, columns, self.scale, single=single, n_jobs=self.request.n_jobs
+            X,
+            weights,
+            columns,
+            self.scale,
+            single=single,
+            implicit=implicit,
+            n_jobs=self.request.n_jobs,
         )

@@ -52,9 +52,7 @@ def solve_squares(
     system = Eigensystem(matrix)
     values, vectors = system.leading(setting.wanted(system.values))
     if setting.trusted(values, epsilon) == len(values):
-        return Eigenpairs(
-            values, vectors, listed(system.values()), len(values) >= setting.rank
-        ), False
+        return Eigenpairs(values, vectors, system.outline(), len(values) >= setting.rank), False
     trusted = setting.trusted(system.values() if len(values) < system.size else values, epsilon)
     if epsilon > EPSILON64 and _PASS_COST * (system.size - trusted) > system.size:
         del system
