@@ -20,8 +20,8 @@ from eigenspace._kernels.tiles cimport (
 
 cdef enum:
     # Rows whose products are summed in the working type before they join the float64 total.
-    # Three AVX2 panels of this depth stay in a 32 kB first-level cache.
-    DEPTH = 256
+    # Three AVX2 panels of this depth just fit a 32 kB first-level cache.
+    DEPTH = 320
     # Columns that are packed, summed and paired together, while they are in the second-level cache.
     PREPARED = 128
     # Rows that a column's median is estimated from.

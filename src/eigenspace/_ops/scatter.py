@@ -27,7 +27,7 @@ _STRAND_ROWS = 2048
 # of every tile's width.
 _WIDEST_SQUARE, _SQUARE_UNIT = 1056, 48
 # Steps take a multiple of the kernel's own block of rows.
-_ROW_UNIT = 512
+_ROW_UNIT = 640
 # Threads end within one step of each other, so a strand has at least this many if it can.
 _STEPS_PER_STRAND = 24
 # Below this many multiply-adds, cutting the job into steps would take longer than doing it.

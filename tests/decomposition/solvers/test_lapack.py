@@ -89,5 +89,5 @@ def test_an_eigenvalue_that_the_first_rows_of_the_reduction_never_meet(size, hid
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(size - 1, size - 1)))[0]
     matrix = np.zeros((size, size))
     matrix[1:, 1:], matrix[0, 0] = basis * 0.8 ** np.arange(size - 1) @ basis.T, 0.7
-    values, _ = Eigensystem(matrix if hidden_first else matrix[::-1, ::-1]).leading(5)
-    np.testing.assert_allclose(values, [1, 0.8, 0.7, 0.64, 0.512], rtol=1e-12)
+    values, _ = _lapack.Eigensystem(matrix if hidden_first else matrix[::-1, ::-1]).leading(5)
+    assert_allclose(values, [1, 0.8, 0.7, 0.64, 0.512], rtol=1e-12)

@@ -22,13 +22,14 @@ ES_INLINE void sweep_rows(double *a, ptrdiff_t ld, ptrdiff_t i, int rows, const 
     ES_UNROLL for (int r = 0; r < rows; r++)
         vi[r] = splat_f64(-v[i + r]), wi[r] = splat_f64(-w[i + r]), ui[r] = splat_f64(u[i + r]);
     ptrdiff_t j = 0;
-    for (; j + F64_WIDTH <= i; j += F64_WIDTH) {
+    _Pragma("GCC unroll 2") for (; j + F64_WIDTH <= i; j += F64_WIDTH) {
         const vf64 vj = load_f64(v + j), wj = load_f64(w + j), uj = load_f64(u + j);
         vf64 pj = load_f64(p + j);
+        vf64 old[2];
+        ES_UNROLL for (int r = 0; r < rows; r++) old[r] = load_f64(a + (i + r) * ld + j);
         ES_UNROLL for (int r = 0; r < rows; r++) {
-            double *at = a + (i + r) * ld + j;
-            const vf64 x = fma_f64(vi[r], wj, fma_f64(wi[r], vj, load_f64(at)));
-            store_f64(at, x);
+            const vf64 x = fma_f64(vi[r], wj, fma_f64(wi[r], vj, old[r]));
+            store_f64(a + (i + r) * ld + j, x);
             dots[r] = fma_f64(x, uj, dots[r]);
             pj = fma_f64(x, ui[r], pj);
         }

@@ -73,6 +73,10 @@ ES_INLINE vf64 load_as_f64(const char *p, int type)
         return load_f64(p);
     if (type == ES_FLOAT32)
         return load_floats_f64(p);
+#ifdef ES_LOADS_BYTES_F64 /* in fewer steps than by way of float32 */
+    if (type == ES_UINT8)
+        return load_bytes_f64(p);
+#endif
     return low_f64(type == ES_FLOAT16 ? load_halves(p) : load_bytes(p));
 }
 

@@ -75,6 +75,12 @@ ES_INLINE vf32 load_bytes(const void *p)
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(p)));
 }
 
+#define ES_LOADS_BYTES_F64
+ES_INLINE vf64 load_bytes_f64(const void *p)
+{
+    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(*(const any_i32 *)p)));
+}
+
 ES_INLINE void transpose_f32(vf32 v[F32_WIDTH])
 {
     vf32 t[8], u[8];
