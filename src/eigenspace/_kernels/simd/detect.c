@@ -48,11 +48,10 @@ static int has_dot_product(void) { return 0; }
 const es_tiles *es_runnable_tiles(int i)
 {
 #ifdef __x86_64__
-    if (has_avx2() && i-- == 0)
-        return &es_avx2;
-    /* Second, and so never the default, until it has been run and timed on a real processor. */
     if (has_avx512() && i-- == 0)
         return &es_avx512;
+    if (has_avx2() && i-- == 0)
+        return &es_avx2;
 #elif defined(__aarch64__)
     if (i-- == 0)
         return has_dot_product() ? &es_neon_dot : &es_neon;
