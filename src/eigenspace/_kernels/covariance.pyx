@@ -7,8 +7,9 @@ from libc.stddef cimport ptrdiff_t
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, read_row
 from eigenspace._kernels.tiles cimport (
+    ES_BYTE_HEAD,
     ES_FLOAT64,
-    ES_TILE_ROWS,
+    ES_UINT8,
     es_block,
     es_lookahead,
     es_panels,
@@ -22,7 +23,7 @@ cdef enum:
     # Rows whose products are summed in the working type before they join the float64 total.
     # Three AVX2 panels of this depth just fit a 32 kB first-level cache.
     DEPTH = 320
-    # Columns that are packed, summed and paired together, while they are in the second-level cache.
+    # Columns that are packed and summed together, while they are in the second-level cache.
     PREPARED = 128
     # Rows that a column's median is estimated from.
     SAMPLED = 15
@@ -35,12 +36,16 @@ SAMPLE_SIZE = SAMPLED
 
 
 cdef void multiply_panels(
-    const es_tiles *tiles, const es_real_tiles *real, bint paired, const es_panels *left,
-    ptrdiff_t lanes, const es_panels *right, double *out, ptrdiff_t ld, es_lookahead *ahead,
+    const es_tiles *tiles, const es_real_tiles *real, const es_panels *left, ptrdiff_t lanes,
+    const es_panels *right, char *byte_strip, double *out, ptrdiff_t ld, es_lookahead *ahead,
 ) noexcept nogil:
-    """out += left.T @ right; only tiles that reach the lower triangle when they are the same."""
+    """out += left.T @ right; only tiles that reach the lower triangle when they are the same.
+
+    Panels of bytes, and no others, come with `byte_strip`, which has room for one strip.
+    """
     cdef es_product tile
-    cdef int most = tiles.pairs.vectors if paired else real.vectors
+    cdef es_panels some = right[0]
+    cdef int most = tiles.bytes.vectors if byte_strip else real.vectors
     cdef ptrdiff_t width = real.width, strip = 0, lane, i
     cdef int shift = 0
     while (1 << shift) < width:
@@ -48,11 +53,12 @@ cdef void multiply_panels(
     tile.depth, tile.a_step, tile.b_stride = left.depth, width * real.size, right.stride
     tile.ldc, tile.ahead, tile.overwrite = ld, ahead, False
     while strip < right.count:  # this strip of the right panels stays in the cache
-        tile.b = right.data + strip * right.stride
+        some.data, some.count = right.data + strip * right.stride, min(most, right.count - strip)
+        tile.b = tiles.bytes.as_right(&some, byte_strip) if byte_strip else some.data
         lane = strip * width if left == right else 0
         while lane < lanes:
-            tile.rows = min(<ptrdiff_t>ES_TILE_ROWS, lanes - lane)
-            tile.vectors = min(most, right.count - strip)
+            tile.rows = min(<ptrdiff_t>tiles.rows, lanes - lane)
+            tile.vectors = some.count
             if left == right:
                 tile.vectors = min(tile.vectors, ((lane + tile.rows - 1) >> shift) - strip + 1)
             for i in range(tile.rows):
@@ -61,11 +67,11 @@ cdef void multiply_panels(
                     + ((lane + i) & (width - 1)) * real.size
                 )
             tile.c = out + lane * ld + strip * width
-            if paired:
-                tiles.pairs.multiply(&tile)
+            if byte_strip:
+                tiles.bytes.multiply(&tile)
             else:
                 real.multiply(&tile)
-            lane += ES_TILE_ROWS
+            lane += tiles.rows
         strip += most
 
 
@@ -73,7 +79,15 @@ cdef void prepare(
     const es_tiles *tiles, const es_real_tiles *real, const Operand *a, ptrdiff_t step,
     ptrdiff_t depth, bint whole, double *totals, es_panels *panels,
 ) noexcept nogil:
-    """Pack rows from `step`, add their sums to `totals` if given, and pair them if `whole`."""
+    """Pack rows from `step`, add their sums to `totals` if given."""
+    cdef es_block block
+    if whole:
+        block = part(&a.block, 0, a.block.lanes, step, depth)
+        tiles.bytes.pack(
+            &block, <const float *>a.lane_shift,
+            <const float *>a.depth_shift + step if a.depth_shift else NULL, panels, totals,
+        )
+        return
     cdef es_panels some = panels[0]
     cdef ptrdiff_t lane = 0
     while lane < a.block.lanes:
@@ -84,8 +98,6 @@ cdef void prepare(
                 &some, a.depth_scale + step * real.size if a.depth_scale else NULL, totals + lane,
                 NULL,
             )
-        if whole:
-            tiles.pairs.pair_up(&some)
         lane += PREPARED
     panels.depth = some.depth
 
@@ -93,10 +105,11 @@ cdef void prepare(
 def add_products(left, right, out, sums, int size, bint whole):
     """Add `left.T @ right` to `out`, and the sums of `left`'s columns to `sums` unless it is None.
 
-    The operands' shifts and scales, and the products, have `size` bytes. `whole` says that all
-    shifted values are whole numbers within ±255, which then multiply exactly. With `right` None it
-    is `left` again, and only the lower triangle of `out` is meaningful. In `sums` a row counts
-    its scale twice, as it does in the products. `out` and `sums` are float64, padded to PADDING.
+    The operands' shifts and scales, and the products, have `size` bytes. `whole` says that the
+    values are unscaled bytes, and their float32 shifts bytes too, the same for both where they
+    shift rows; these multiply exactly. With `right` None it is `left` again, and only the lower
+    triangle of `out` is meaningful. In `sums` a row counts its scale twice, as it does in the
+    products. `out` and `sums` are float64, padded to PADDING.
     """
     cdef Pins pins = Pins()
     cdef const es_tiles *tiles = current_tiles()
@@ -111,10 +124,16 @@ def add_products(left, right, out, sums, int size, bint whole):
         or target.depth < a.block.lanes or target.lanes < round_up(b.block.lanes, WIDEST)
     ):
         raise ValueError("The result does not match the operands.")
+    if whole and (size != 4 or a.block.type != ES_UINT8 or b.block.type != ES_UINT8):
+        raise ValueError("Exact products need bytes.")
 
-    cdef ptrdiff_t depth = min(2 * DEPTH if whole else DEPTH, a.block.depth), step = 0
-    cdef es_panels a_panels = pins.panels(real, a.block.lanes, depth)
-    cdef es_panels b_panels = a_panels if square else pins.panels(real, b.block.lanes, depth)
+    cdef ptrdiff_t group = tiles.bytes.group if whole else 1, step = 0
+    cdef ptrdiff_t depth = min(group * DEPTH, a.block.depth)
+    cdef ptrdiff_t room = (depth + group - 1) // group + (ES_BYTE_HEAD if whole else 0)
+    cdef es_panels a_panels = pins.panels(real, a.block.lanes, room)
+    cdef es_panels b_panels = a_panels if square else pins.panels(real, b.block.lanes, room)
+    cdef char *byte_strip = pins.space(tiles.bytes.vectors * a_panels.stride) if whole else NULL
+    cdef ptrdiff_t products = (a.block.lanes + WIDEST) // 2 if square else b.block.lanes
     cdef es_lookahead ahead
     with nogil:
         while step < a.block.depth:
@@ -122,10 +141,10 @@ def add_products(left, right, out, sums, int size, bint whole):
             if not square:
                 prepare(tiles, real, &b, step, depth, whole, NULL, &b_panels)
             step += depth
-            ahead = look_ahead(part(&a.block, 0, a.block.lanes, step, depth), b.block.lanes)
+            ahead = look_ahead(part(&a.block, 0, a.block.lanes, step, depth), products)
             multiply_panels(
-                tiles, real, whole, &a_panels, a.block.lanes, &a_panels if square else &b_panels,
-                <double *>target.data, target.depth_stride // 8, &ahead,
+                tiles, real, &a_panels, a.block.lanes, &a_panels if square else &b_panels,
+                byte_strip, <double *>target.data, target.depth_stride // 8, &ahead,
             )
 
 

@@ -131,8 +131,7 @@ cdef es_lookahead look_ahead(es_block block, ptrdiff_t products) noexcept nogil:
     """
     cdef es_lookahead ahead
     cdef ptrdiff_t size = es_type_size(block.type)
-    # An AVX2 tile fetches a line in the time of 24 products with each float in it.
-    ahead.hurry = products < 24
+    ahead.products = products * (ES_CACHE_LINE // size)
     if block.lane_stride != size:
         block = turned(block)
     ahead.length, ahead.stride, ahead.runs = block.lanes * size, block.depth_stride, block.depth

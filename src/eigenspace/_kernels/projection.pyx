@@ -11,7 +11,6 @@ from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, turned
 from eigenspace._kernels.tiles cimport (
     ES_FLOAT32,
-    ES_TILE_ROWS,
     es_block,
     es_lookahead,
     es_panels,
@@ -61,7 +60,7 @@ cdef void multiply_block(
     """Multiply the packed panels, which start at column `step`, by `count` directions."""
     cdef const es_real_tiles *real = job.real
     cdef es_product tile
-    cdef ptrdiff_t strip, start = 0, stop, row, i
+    cdef ptrdiff_t strip, start = 0, stop, row, left, i
     cdef const char *w = job.w.data + first * job.w.depth_stride + step * job.w.lane_stride
     tile.depth, tile.a_step, tile.b_stride = job.panels.depth, job.w.lane_stride, job.panels.stride
     tile.ldc, tile.ahead, tile.overwrite = job.lanes, ahead, step == 0
@@ -77,10 +76,11 @@ cdef void multiply_block(
         while strip < job.panels.count:
             tile.b = job.panels.data + strip * job.panels.stride
             tile.vectors = min(real.vectors, job.panels.count - strip)
-            row = start
+            row, left = start, (stop - start + job.tiles.rows - 1) // job.tiles.rows
             while row < stop:
-                # Three rows still fill the pipelines and two do not, so 5 or 6 left split evenly.
-                tile.rows = 3 if 5 <= stop - row <= 6 else min(<ptrdiff_t>ES_TILE_ROWS, stop - row)
+                # Rows are shared evenly, since a tile of very few does not fill the pipelines.
+                tile.rows = <int>(stop - row + left - 1) // <int>left
+                left -= 1
                 for i in range(tile.rows):
                     tile.a[i] = w + (row + i) * job.w.depth_stride
                 tile.c = job.totals + row * job.lanes + strip * real.width

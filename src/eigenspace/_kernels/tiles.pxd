@@ -6,7 +6,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t, uintptr_t
 cdef extern from "tiles.h" nogil:
     enum:
         ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8
-        ES_TILE_ROWS, ES_REFLECTED, ES_CACHE_LINE
+        ES_MOST_ROWS, ES_REFLECTED, ES_BYTE_HEAD, ES_CACHE_LINE
         ES_LEAF, ES_STRIP, ES_FAN, ES_STAGE, ES_SIFTED
 
     ctypedef struct es_block:
@@ -21,11 +21,10 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_lookahead:
         uintptr_t at, stop
-        ptrdiff_t length, stride, runs
-        int hurry
+        ptrdiff_t length, stride, runs, products
 
     ctypedef struct es_product:
-        const char *a[ES_TILE_ROWS]
+        const char *a[ES_MOST_ROWS]
         const char *b
         double *c
         es_lookahead *ahead
@@ -40,9 +39,10 @@ cdef extern from "tiles.h" nogil:
         void (*multiply)(const es_product *) nogil
         void (*dots)(const void *, const char *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) nogil
 
-    ctypedef struct es_pair_tiles:
-        int vectors
-        void (*pair_up)(es_panels *) nogil
+    ctypedef struct es_byte_tiles:
+        int group, vectors
+        void (*pack)(const es_block *, const float *, const float *, es_panels *, double *) nogil
+        const char *(*as_right)(const es_panels *, char *) nogil
         void (*multiply)(const es_product *) nogil
 
     ctypedef struct es_sparse:
@@ -98,9 +98,10 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_tiles:
         const char *name
+        int rows
         const es_real_tiles *f32
         const es_real_tiles *f64
-        const es_pair_tiles *pairs
+        const es_byte_tiles *bytes
         const es_sparse_tiles *sparse
         const es_search_tiles *search
         const es_reflect_tiles *reflect

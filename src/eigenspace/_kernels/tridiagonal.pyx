@@ -79,7 +79,8 @@ cdef class Reduction:
     def carry_back(self, vectors):
         """Turn the rows of `vectors`, eigenvectors of the tridiagonal form, into the matrix's."""
         cdef Pins pins = Pins()
-        cdef ptrdiff_t count = len(vectors), n = self.size, ld = self.ld, first = 0, i, j, taken, zeros
+        cdef ptrdiff_t count = len(vectors), n = self.size, ld = self.ld, first = 0
+        cdef ptrdiff_t i, j, taken, zeros
         cdef double *target = <double *>pins.vector(vectors, count * n, 8, True)
         cdef double *held = <double *>pins.space(8 * ES_REFLECTED * ld)
         cdef const es_reflect_tiles *tiles = current_tiles().reflect

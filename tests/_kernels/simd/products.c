@@ -1,5 +1,6 @@
 /* The tiles of tiles.h. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "check.h"
 
@@ -107,46 +108,103 @@ static void check_scale_and_sum(const es_real_tiles *real)
     }
 }
 
-/* `pairs` is NULL for the real tile. With `extreme`, every product is the largest allowed. */
-static void check_product(const es_real_tiles *real, const es_pair_tiles *pairs, int rows,
-                          int vectors, ptrdiff_t depth, int overwrite, int extreme)
+/* Runs a tile whose operands and shape are set, and compares it with `products[i][j]`. */
+static void check_tile(void (*multiply)(const es_product *), es_product tile, ptrdiff_t lanes,
+                       const double *products)
 {
-    const ptrdiff_t w = real->width, lanes = vectors * w, ldc = lanes + 3;
-    es_panels a = new_panels(real, rows, depth, pairs ? 255 : 99);
-    es_panels b = new_panels(real, lanes, depth, pairs ? 255 : 99);
-    if (extreme) {
-        FOR(i, a.count * depth * w) put(a.data, i, ES_FLOAT32, -255);
-        FOR(i, b.count * depth * w) put(b.data, i, ES_FLOAT32, i % 2 ? 255 : -255);
+    const ptrdiff_t ldc = lanes + 3, cells = ES_MOST_ROWS * ldc;
+    double *c = numbers(cells, ES_FLOAT64, 99), *wanted = space(8 * cells);
+    FOR(i, ES_MOST_ROWS) FOR(j, ldc) {
+        const int inside = i < tile.rows && j < lanes;
+        wanted[i * ldc + j] = (inside && tile.overwrite ? 0 : c[i * ldc + j])
+                              + (inside ? products[i * lanes + j] : 0);
     }
-    double *c = numbers(ES_TILE_ROWS * ldc, ES_FLOAT64, 99), *wanted = space(8 * ES_TILE_ROWS * ldc);
-    FOR(i, ES_TILE_ROWS) FOR(j, ldc) {
-        const int inside = i < rows && j < lanes;
-        wanted[i * ldc + j] = inside && overwrite ? 0 : c[i * ldc + j];
-        FOR(p, inside ? depth : 0) wanted[i * ldc + j] += cell(real, &a, i, p) * cell(real, &b, j, p);
-    }
-    if (pairs) {
-        pairs->pair_up(&a);
-        pairs->pair_up(&b);
-        EXPECT(a.depth, (depth + 1) / 2);
-    }
-    const uintptr_t start = (uintptr_t)b.data;
-    es_lookahead ahead = {start, start + 100, 100, 256, depth % 4, overwrite};
-    es_product tile = {.b = b.data, .c = c, .ahead = &ahead, .depth = a.depth,
-                       .a_step = w * real->size, .b_stride = b.stride, .ldc = ldc,
-                       .rows = rows, .vectors = vectors, .overwrite = overwrite};
-    FOR(i, rows) tile.a[i] = a.data + i / w * a.stride + i % w * real->size;
-    (pairs ? pairs->multiply : real->multiply)(&tile);
-    FOR(i, ES_TILE_ROWS * ldc) EXPECT(c[i], wanted[i]);
+    const uintptr_t start = (uintptr_t)tile.b;
+    es_lookahead ahead = {start, start + 100, 100, 256, tile.depth % 4, 1 << (7 + draw(7))};
+    tile.c = c, tile.ldc = ldc, tile.ahead = &ahead;
+    multiply(&tile);
+    FOR(i, cells) EXPECT(c[i], wanted[i]);
     release();
 }
 
-static void check_multiply(const es_real_tiles *real, const es_pair_tiles *pairs)
+static es_product new_tile(const es_real_tiles *real, const es_panels *a, const es_panels *b, ptrdiff_t rows)
 {
-    FOR(rows, ES_TILE_ROWS) FOR(vectors, pairs ? pairs->vectors : real->vectors) FOR(overwrite, 2)
-    EACH(depth, 1, 2, 3, 4, 9, 66, 259)
-        check_product(real, pairs, (int)rows + 1, (int)vectors + 1, depth, (int)overwrite, 0);
-    if (pairs)
-        check_product(real, pairs, ES_TILE_ROWS, 1, 16384, 1, 1);
+    const ptrdiff_t w = real->width;
+    es_product tile = {.b = b->data, .depth = a->depth, .a_step = w * real->size, .b_stride = b->stride,
+                       .rows = (int)rows, .vectors = (int)b->count, .overwrite = draw(1) > 0};
+    FOR(i, rows) tile.a[i] = a->data + i / w * a->stride + i % w * real->size;
+    return tile;
+}
+
+static void check_multiply(const es_tiles *tiles, const es_real_tiles *real)
+{
+    FOR(rows, tiles->rows) FOR(vectors, real->vectors) EACH(depth, 1, 2, 3, 4, 9, 66, 259) {
+        const ptrdiff_t lanes = (vectors + 1) * real->width;
+        const es_panels a = new_panels(real, rows + 1, depth, 99), b = new_panels(real, lanes, depth, 99);
+        double *products = space(8 * (rows + 1) * lanes);
+        FOR(i, rows + 1) FOR(j, lanes) FOR(p, depth)
+            products[i * lanes + j] += cell(real, &a, i, p) * cell(real, &b, j, p);
+        check_tile(real->multiply, new_tile(real, &a, &b, rows + 1), lanes, products);
+    }
+}
+
+/* Bytes as float32: drawn, or all `constant` if that is not negative. */
+static float *byte_shifts(ptrdiff_t count, int constant)
+{
+    float *shifts = space(4 * count);
+    FOR(i, count) shifts[i] = (float)(constant < 0 ? abs(draw(255)) : constant);
+    return shifts;
+}
+
+static es_panels pack_bytes(const es_tiles *tiles, const es_block *block, const float *across,
+                            const float *along)
+{
+    const ptrdiff_t steps = (block->depth + tiles->bytes->group - 1) / tiles->bytes->group;
+    es_panels panels = new_panels(tiles->f32, block->lanes, ES_BYTE_HEAD + steps, 9);
+    double *sums = space(8 * panels.count * tiles->f32->width);
+    FOR(lane, block->lanes) sums[lane] = 5;
+    tiles->bytes->pack(block, across, along, &panels, sums);
+    EXPECT(panels.depth, steps);
+    FOR(lane, block->lanes) {
+        double sum = 5;
+        FOR(p, block->depth) sum += entry(block, lane, p) - (across ? across[lane] : along ? along[p] : 0);
+        EXPECT(sums[lane], sum);
+    }
+    return panels;
+}
+
+/* Shifts are none, of lanes or of the depth. Unless it is negative, every value is `extreme` and
+ * every shift is as far from that as it can be. */
+static void check_byte_product(const es_tiles *tiles, ptrdiff_t rows, ptrdiff_t vectors, ptrdiff_t depth,
+                               ptrdiff_t layout, ptrdiff_t shifted, int extreme)
+{
+    const ptrdiff_t lanes = vectors * tiles->f32->width;
+    const int far = extreme < 0 ? -1 : 255 - extreme;
+    const es_block x = new_block(rows, depth, ES_UINT8, layout), y = new_block(lanes, depth, ES_UINT8, layout);
+    if (extreme >= 0) {
+        FOR(i, rows * depth) put(x.data, i, ES_UINT8, extreme);
+        FOR(i, lanes * depth) put(y.data, i, ES_UINT8, extreme);
+    }
+    const float *s = shifted == 1 ? byte_shifts(rows, far) : NULL, *t = s ? byte_shifts(lanes, far) : NULL;
+    const float *r = shifted == 2 ? byte_shifts(depth, far) : NULL;
+    double *products = space(8 * rows * lanes);
+    FOR(i, rows) FOR(j, lanes) FOR(p, depth)
+        products[i * lanes + j] += (entry(&x, i, p) - (s ? s[i] : r ? r[p] : 0))
+                                   * (entry(&y, j, p) - (t ? t[j] : r ? r[p] : 0));
+    const es_panels a = pack_bytes(tiles, &x, s, r), b = pack_bytes(tiles, &y, t, r);
+    es_product tile = new_tile(tiles->f32, &a, &b, rows);
+    tile.b = tiles->bytes->as_right(&b, space(b.count * b.stride));
+    check_tile(tiles->bytes->multiply, tile, lanes, products);
+}
+
+static void check_bytes(const es_tiles *tiles)
+{
+    FOR(rows, tiles->rows) FOR(vectors, tiles->bytes->vectors) EACH(depth, 3, 8, 37)
+        check_byte_product(tiles, rows + 1, vectors + 1, depth, LANES_FIRST, 1 + draw(1), -1);
+    FOR(layout, LAYOUTS) FOR(shifted, 3) EACH(depth, 1, 2, 3, 4, 5, 63, 64, 65, 135)
+        check_byte_product(tiles, 3, 2, depth, layout, shifted, -1);
+    FOR(shifted, 3) EACH(extreme, 0, 255)
+        check_byte_product(tiles, 1, 1, ES_BYTE_DEPTH, LANES_FIRST, shifted, (int)extreme);
 }
 
 static void check_dots(const es_real_tiles *real)
@@ -250,10 +308,10 @@ void check_products(const es_tiles *tiles)
         check_pack(real);
         check_every_half(real);
         check_scale_and_sum(real);
-        check_multiply(real, NULL);
+        check_multiply(tiles, real);
         check_dots(real);
     }
-    check_multiply(tiles->f32, tiles->pairs);
+    check_bytes(tiles);
     check_sparse(tiles->sparse, tiles->f64->width);
     check_reflect(tiles->reflect);
     check_unpack(tiles->unpack, tiles->f64->width);

@@ -1,10 +1,13 @@
 /* The product tile (`es_product`), over these definitions from the including file: the vector
- * type `vsum`, VECTORS, WIDTH, and load_operand, splat_operand, add_products and flush. */
+ * type `vsum`, VECTORS, WIDTH, the GROUP of values in a lane, and load_operand, splat_operand,
+ * add_products and flush. Panels start with HEAD steps, from which first_sum starts each sum. */
 
-/* Steps between prefetches. One line in four steps is about what a core can draw from memory. */
-enum { STEPS_PER_PREFETCH = 4 };
+enum {
+    ROUND = 4, /* steps that are unrolled */
+    FETCHES = ES_ROWS / 2, /* the most cache lines that a round asks for */
+};
 
-ES_INLINE void multiply_step(vsum sums[ES_TILE_ROWS][VECTORS], const char *const a[], ptrdiff_t at,
+ES_INLINE void multiply_step(vsum sums[ES_ROWS][VECTORS], const char *const a[], ptrdiff_t at,
                              const char *b, ptrdiff_t b_stride, int rows, int vectors, int first)
 {
     vsum lanes[VECTORS];
@@ -16,49 +19,53 @@ ES_INLINE void multiply_step(vsum sums[ES_TILE_ROWS][VECTORS], const char *const
     }
 }
 
-/* STEPS_PER_PREFETCH steps. One vector has too few sums to hide their latency, so it alternates
- * between two sets. */
-ES_INLINE void multiply_steps(vsum sums[ES_TILE_ROWS][VECTORS], const char *const a[], ptrdiff_t *at,
-                              ptrdiff_t a_step, const char **b, ptrdiff_t b_stride, int rows, int vectors)
+/* One vector has too few sums to hide their latency, so it alternates between two sets. */
+ES_INLINE void multiply_round(vsum sums[ES_ROWS][VECTORS], const char *const a[], ptrdiff_t *at,
+                              ptrdiff_t a_step, const char **b, ptrdiff_t b_stride, uintptr_t *line,
+                              uintptr_t pace, int rows, int vectors)
 {
-    ES_UNROLL for (int s = 0; s < STEPS_PER_PREFETCH; s++) {
+    ES_UNROLL for (int s = 0; s < ROUND; s++) {
+        if (s % (ROUND / FETCHES) == 0) {
+            __builtin_prefetch((const void *)*line, 0, 2);
+            *line += pace;
+        }
         multiply_step(sums, a, *at, *b + s * ES_VECTOR_BYTES, b_stride, rows, vectors, vectors == 1 && s % 2);
         *at += a_step;
-        __asm__("" : "+r"(*at)); /* one register, not one for each unrolled step */
+        __asm__("" : "+r"(*at), "+r"(*line)); /* one register each, not one for each unrolled step */
     }
-    *b += STEPS_PER_PREFETCH * ES_VECTOR_BYTES;
+    *b += ROUND * ES_VECTOR_BYTES;
 }
 
 /* `rows` and `vectors` are constants at each call, so the sums live in registers. */
 ES_INLINE void multiply_shape(const es_product *t, int rows, int vectors)
 {
-    vsum sums[ES_TILE_ROWS][VECTORS] = {{{0}}};
-    const char *a[ES_TILE_ROWS], *b = t->b;
+    const ptrdiff_t a_step = t->a_step, b_stride = t->b_stride;
+    vsum sums[ES_ROWS][VECTORS] = {{{0}}};
+    const char *a[ES_ROWS], *b = t->b + HEAD * ES_VECTOR_BYTES;
     ES_UNROLL for (int i = 0; i < rows; i++) {
         a[i] = t->a[i];
-        ES_UNROLL for (int j = 0; j < vectors; j++) __builtin_prefetch(t->c + i * t->ldc + j * WIDTH, 1);
+        ES_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = first_sum(a[i], a_step, t->b + j * b_stride);
+        ES_UNROLL for (int j = 0; j < vectors * WIDTH; j += ES_CACHE_LINE / 8)
+            __builtin_prefetch(t->c + i * t->ldc + j, 1);
         __builtin_prefetch(t->c + i * t->ldc + vectors * WIDTH - 1, 1);
     }
-    const ptrdiff_t a_step = t->a_step, b_stride = t->b_stride;
     es_lookahead *ahead = t->ahead;
-    ptrdiff_t at = 0, rounds = t->depth / STEPS_PER_PREFETCH;
+    const ptrdiff_t products = ROUND * rows * vectors * WIDTH * GROUP;
+    const int doublings = (products > ahead->products) + (FETCHES > 2 && products > 2 * ahead->products);
+    ptrdiff_t at = HEAD * a_step, rounds = t->depth / ROUND;
 
     while (rounds > 0) {
         /* With nothing left to fetch the same loop runs, on a line that is in the cache. */
         const int fetching = ahead->runs > 0;
-        const uintptr_t second = ahead->hurry ? ES_CACHE_LINE : 0;
-        const uintptr_t pace = fetching ? ES_CACHE_LINE + second : 0;
+        const uintptr_t pace = fetching ? ES_CACHE_LINE / FETCHES << doublings : 0;
         uintptr_t line = fetching ? ahead->at : (uintptr_t)b;
-        ptrdiff_t lines = rounds;
+        ptrdiff_t count = rounds;
         if (fetching)
-            lines = least(lines, (ptrdiff_t)((ahead->stop - line + pace - 1) / ES_CACHE_LINE) >> ahead->hurry);
-        rounds -= lines;
-        do {
-            __builtin_prefetch((const void *)line, 0, 2);
-            __builtin_prefetch((const void *)(line + second), 0, 2);
-            line += pace;
-            multiply_steps(sums, a, &at, a_step, &b, b_stride, rows, vectors);
-        } while (--lines);
+            count = least(count, (ptrdiff_t)((ahead->stop - line + FETCHES * pace - 1) / ES_CACHE_LINE) >> doublings);
+        rounds -= count;
+        do
+            multiply_round(sums, a, &at, a_step, &b, b_stride, &line, pace, rows, vectors);
+        while (--count);
         if (fetching && line >= ahead->stop) {
             ahead->runs--;
             ahead->stop += (uintptr_t)ahead->stride;
@@ -66,7 +73,7 @@ ES_INLINE void multiply_shape(const es_product *t, int rows, int vectors)
         }
         ahead->at = line;
     }
-    for (ptrdiff_t left = t->depth % STEPS_PER_PREFETCH; left > 0; left--, at += a_step, b += ES_VECTOR_BYTES)
+    for (ptrdiff_t left = t->depth % ROUND; left > 0; left--, at += a_step, b += ES_VECTOR_BYTES)
         multiply_step(sums, a, at, b, b_stride, rows, vectors, 0);
 
     double *c = t->c;
@@ -92,6 +99,12 @@ static void multiply(const es_product *t)
     case 1: multiply_rows(t, 1); break;
     case 2: multiply_rows(t, 2); break;
     case 3: multiply_rows(t, 3); break;
-    default: multiply_rows(t, ES_TILE_ROWS);
+#if ES_ROWS == 8
+    case 4: multiply_rows(t, 4); break;
+    case 5: multiply_rows(t, 5); break;
+    case 6: multiply_rows(t, 6); break;
+    case 7: multiply_rows(t, 7); break;
+#endif
+    default: multiply_rows(t, ES_ROWS);
     }
 }

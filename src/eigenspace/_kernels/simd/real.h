@@ -1,6 +1,9 @@
 /* The tiles of one working type (`es_real_tiles`), over what multiply.h needs and: the scalar
  * type `real`, its code REAL_TYPE, and store, splat, load_input and transpose. */
 
+enum { GROUP = 1, HEAD = 0 };
+#define first_sum(a, a_step, b) splat(0)
+
 #include "multiply.h"
 
 /* Rows that are packed together, so that each panel is written in whole cache lines. */

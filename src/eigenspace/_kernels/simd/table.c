@@ -63,5 +63,7 @@ static int unpack(const double *c, ptrdiff_t ldc, const double *scale, const dou
                                    : unpack_type(c, ldc, scale, offset, out, ES_FLOAT32);
 }
 
-const es_tiles ES_TILES = {ES_NAME,          &ES_SINGLE_TILES, &ES_DOUBLE_TILES, &ES_PAIR_TILES,
-                           &ES_SPARSE_TILES, &ES_SEARCH_TILES, &ES_REFLECT_TILES, unpack};
+const es_tiles ES_TILES = {
+    ES_NAME, ES_ROWS, &ES_SINGLE_TILES, &ES_DOUBLE_TILES, &ES_BYTE_TILES, &ES_SPARSE_TILES,
+    &ES_SEARCH_TILES, &ES_REFLECT_TILES, unpack,
+};

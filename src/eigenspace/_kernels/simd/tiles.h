@@ -17,8 +17,10 @@
 enum { ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8 };
 
 enum {
-    ES_TILE_ROWS = 4,   /* with three vectors: 12 sums, 3 operands and 1 broadcast register */
-    ES_REFLECTED = 8,   /* enough sums to hide the latency of a multiply-add */
+    ES_MOST_ROWS = 8,     /* of any instruction set's product tile */
+    ES_REFLECTED = 8,     /* enough sums to hide the latency of a multiply-add */
+    ES_BYTE_HEAD = 4,     /* vectors before the first step of a panel of bytes */
+    ES_BYTE_DEPTH = 4096, /* the deepest block of bytes; its sums are far from overflowing int32 */
     ES_CACHE_LINE = 64,
 };
 
@@ -37,18 +39,17 @@ typedef struct {
 } es_panels;
 
 /* Memory to fetch while a tile computes: `runs` runs of `length` bytes, `stride` apart.
- * The tile advances the cursor `at`, which ends the current run at `stop`; in a `hurry` it asks
- * for twice as much at a time. */
+ * The tile advances the cursor `at`, which ends the current run at `stop`. It tries to fetch a
+ * cache line in the time of that many `products`, and no faster, which would stall it. */
 typedef struct {
     uintptr_t at, stop;
-    ptrdiff_t length, stride, runs;
-    int hurry;
+    ptrdiff_t length, stride, runs, products;
 } es_lookahead;
 
 /* c[i * ldc + j] (+)= sum over p < depth of a[i][p * a_step] * (lane j of the panels at b),
- * for i < rows <= ES_TILE_ROWS and j < vectors * width. The sum is formed in the working type. */
+ * for i < rows <= `es_tiles.rows` and j < vectors * width. The sum is formed in the working type. */
 typedef struct {
-    const char *a[ES_TILE_ROWS];
+    const char *a[ES_MOST_ROWS];
     const char *b;
     double *c;
     es_lookahead *ahead;
@@ -75,14 +76,19 @@ typedef struct {
                  ptrdiff_t depth, double *out);
 } es_real_tiles;
 
-/* Exact products of whole numbers of magnitude at most 255, as pairs of int16. */
+/* Exact products of bytes, less shifts that are bytes too. Panels are as wide as float32 ones. */
 typedef struct {
-    int vectors;
-    /* Turns float32 panels into pairs along the depth, in place, and halves `depth` (rounding up). */
-    void (*pair_up)(es_panels *panels);
-    /* As the real one, over paired panels; a depth up to 16,384 cannot overflow. */
+    int group;   /* values of the depth in one step of a panel */
+    int vectors; /* the most that `multiply` takes */
+    /* As the real one, after ES_BYTE_HEAD vectors that `depth` does not count. It sets `count` and
+     * `depth`, and adds each lane's sum to `sums`, if given. */
+    void (*pack)(const es_block *block, const float *lane_shift, const float *depth_shift,
+                 es_panels *panels, double *sums);
+    /* The panels as a product's `b`, at the same stride: themselves, or a copy in `space`. */
+    const char *(*as_right)(const es_panels *panels, char *space);
+    /* As the real one. Both sides have lane shifts or none, or else the same depth shifts. */
     void (*multiply)(const es_product *product);
-} es_pair_tiles;
+} es_byte_tiles;
 
 /* Rows of a CSR matrix: `starts` has `rows + 1` entries of the same type as `indices`. */
 typedef struct {
@@ -117,8 +123,9 @@ typedef int es_unpack(const double *c, ptrdiff_t ldc, const double *scale, const
 
 typedef struct {
     const char *name;
+    int rows; /* the most that a `multiply` takes */
     const es_real_tiles *f32, *f64;
-    const es_pair_tiles *pairs;
+    const es_byte_tiles *bytes;
     const es_sparse_tiles *sparse;
     const es_search_tiles *search;
     const es_reflect_tiles *reflect;

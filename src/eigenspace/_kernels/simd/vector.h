@@ -1,8 +1,12 @@
 /* Vector types and the operations that all tiles are written over.
  *
  * The build names an instruction set's header in ES_VECTOR_HEADER. That header defines
- * ES_VECTOR_BYTES, ES_PAIR_VECTORS and the names of its tables, includes vector_types.h, and
- * supplies the operations listed in vector_portable.h. Plain arithmetic is the compiler's. */
+ * the sizes and the names of its tables, includes vector_types.h, and supplies the operations, all
+ * as in vector_portable.h. Plain arithmetic is the compiler's.
+ *
+ * A set with dot products of bytes also defines ES_QUAD_BIAS and `add_quad_products(a, b, c)`. That
+ * adds to each lane of c the products of its four bytes in a, unsigned, and in b, which are unsigned
+ * if the bias is 0 and signed if it is 128. */
 #ifndef ES_VECTOR_H
 #define ES_VECTOR_H
 
@@ -16,7 +20,7 @@
 #include ES_VECTOR_HEADER
 
 extern const es_real_tiles ES_SINGLE_TILES, ES_DOUBLE_TILES;
-extern const es_pair_tiles ES_PAIR_TILES;
+extern const es_byte_tiles ES_BYTE_TILES;
 extern const es_sparse_tiles ES_SPARSE_TILES;
 extern const es_reflect_tiles ES_REFLECT_TILES;
 extern const es_search_tiles ES_SEARCH_TILES;
@@ -27,6 +31,8 @@ ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 ES_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; }
 ES_INLINE vf64 splat_f64(double x) { return x - (vf64){0}; }
 ES_INLINE vi32 splat_pair(const void *p) { return *(const any_i32 *)p + (vi32){0}; }
+
+ES_INLINE vf32 load_bytes(const void *p) { return __builtin_convertvector(load_bytes_i32(p), vf32); }
 
 #ifndef ES_GAP_BYTES /* unless the instruction set has a better way */
 #define ES_GAP_BYTES (2 * F32_WIDTH)

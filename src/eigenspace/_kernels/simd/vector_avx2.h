@@ -2,13 +2,14 @@
 #include <immintrin.h>
 
 #define ES_VECTOR_BYTES 32
-#define ES_PAIR_VECTORS 2 /* a third leaves no register for the product */
+#define ES_ROWS 4
+#define ES_BYTE_VECTORS 2 /* a third leaves no register for the product */
 
 #define ES_NAME "avx2"
 #define ES_TILES es_avx2
 #define ES_SINGLE_TILES es_avx2_single
 #define ES_DOUBLE_TILES es_avx2_double
-#define ES_PAIR_TILES es_avx2_pairs
+#define ES_BYTE_TILES es_avx2_bytes
 #define ES_SPARSE_TILES es_avx2_sparse
 #define ES_SEARCH_TILES es_avx2_search
 #define ES_REFLECT_TILES es_avx2_reflect
@@ -69,11 +70,7 @@ ES_INLINE vf64 load_floats_f64(const void *p) { return _mm256_cvtps_pd((__m128)l
 ES_INLINE vf32 load_halves(const void *p) { return _mm256_cvtph_ps(load_16_bytes(p)); }
 ES_INLINE vi32 load_int8_pairs(const void *p) { return (vi32)_mm256_cvtepi8_epi16(load_16_bytes(p)); }
 ES_INLINE vi32 load_uint8_pairs(const void *p) { return (vi32)_mm256_cvtepu8_epi16(load_16_bytes(p)); }
-
-ES_INLINE vf32 load_bytes(const void *p)
-{
-    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(p)));
-}
+ES_INLINE vi32 load_bytes_i32(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadu_si64(p)); }
 
 #define ES_LOADS_BYTES_F64
 ES_INLINE vf64 load_bytes_f64(const void *p)

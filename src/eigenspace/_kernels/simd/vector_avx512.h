@@ -2,13 +2,14 @@
 #include <immintrin.h>
 
 #define ES_VECTOR_BYTES 64
-#define ES_PAIR_VECTORS 3
+#define ES_ROWS 8
+#define ES_BYTE_VECTORS 3
 
 #define ES_NAME "avx512"
 #define ES_TILES es_avx512
 #define ES_SINGLE_TILES es_avx512_single
 #define ES_DOUBLE_TILES es_avx512_double
-#define ES_PAIR_TILES es_avx512_pairs
+#define ES_BYTE_TILES es_avx512_bytes
 #define ES_SPARSE_TILES es_avx512_sparse
 #define ES_SEARCH_TILES es_avx512_search
 #define ES_REFLECT_TILES es_avx512_reflect
@@ -21,6 +22,12 @@ ES_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm512_fmadd_pd(a, b, c)
 ES_INLINE vi32 add_pair_products(vi32 a, vi32 b, vi32 c)
 {
     return (vi32)_mm512_dpwssd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
+}
+
+#define ES_QUAD_BIAS 128
+ES_INLINE vi32 add_quad_products(vi32 a, vi32 b, vi32 c)
+{
+    return (vi32)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
 }
 
 ES_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
@@ -41,10 +48,13 @@ ES_INLINE vf64 load_floats_f64(const void *p) { return _mm512_cvtps_pd((__m256)l
 ES_INLINE vf32 load_halves(const void *p) { return _mm512_cvtph_ps(load_32_bytes(p)); }
 ES_INLINE vi32 load_int8_pairs(const void *p) { return (vi32)_mm512_cvtepi8_epi16(load_32_bytes(p)); }
 ES_INLINE vi32 load_uint8_pairs(const void *p) { return (vi32)_mm512_cvtepu8_epi16(load_32_bytes(p)); }
+ES_INLINE vi32 load_bytes_i32(const void *p) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
 
-ES_INLINE vf32 load_bytes(const void *p)
+#define ES_LOADS_BYTES_F64
+ES_INLINE vf64 load_bytes_f64(const void *p)
 {
-    return __builtin_convertvector((vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)), vf32);
+    typedef int64_t longs __attribute__((vector_size(ES_VECTOR_BYTES)));
+    return __builtin_convertvector((longs)_mm512_cvtepu8_epi64(_mm_loadu_si64(p)), vf64);
 }
 
 /* Interleaving the first half of the vectors with the second, log2(width) times, transposes. */

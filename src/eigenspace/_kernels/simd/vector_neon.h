@@ -1,18 +1,18 @@
 /* NEON on 64-bit Arm. vector_portable.h defines each operation.
  *
- * Compiled twice, with and without the dot-product instructions. They multiply 8-bit values, so
- * they serve the distances of bytes, but not the covariance, whose shifted bytes need 9 bits. */
+ * Compiled twice, with and without the dot-product instructions, which multiply bytes. */
 #include <arm_neon.h>
 
 #define ES_VECTOR_BYTES 16
-#define ES_PAIR_VECTORS 3
+#define ES_ROWS 4
+#define ES_BYTE_VECTORS 3
 
 #define ES_NAME "neon"
 #ifdef ES_DOT_PRODUCT
 #define ES_TILES es_neon_dot
 #define ES_SINGLE_TILES es_neon_dot_single
 #define ES_DOUBLE_TILES es_neon_dot_double
-#define ES_PAIR_TILES es_neon_dot_pairs
+#define ES_BYTE_TILES es_neon_dot_bytes
 #define ES_SPARSE_TILES es_neon_dot_sparse
 #define ES_SEARCH_TILES es_neon_dot_search
 #define ES_REFLECT_TILES es_neon_dot_reflect
@@ -20,7 +20,7 @@
 #define ES_TILES es_neon
 #define ES_SINGLE_TILES es_neon_single
 #define ES_DOUBLE_TILES es_neon_double
-#define ES_PAIR_TILES es_neon_pairs
+#define ES_BYTE_TILES es_neon_bytes
 #define ES_SPARSE_TILES es_neon_sparse
 #define ES_SEARCH_TILES es_neon_search
 #define ES_REFLECT_TILES es_neon_reflect
@@ -44,6 +44,14 @@ ES_INLINE vi32 add_pair_products(vi32 a, vi32 b, vi32 c)
     const int16x8_t x = unpaired(a), y = unpaired(b);
     return vmlal_high_s16(vmlal_s16(c, vget_low_s16(x), vget_low_s16(y)), x, y);
 }
+
+#ifdef ES_DOT_PRODUCT
+#define ES_QUAD_BIAS 0
+ES_INLINE vi32 add_quad_products(vi32 a, vi32 b, vi32 c)
+{
+    return (vi32)vdotq_u32((uint32x4_t)c, (uint8x16_t)a, (uint8x16_t)b);
+}
+#endif
 
 #define ES_GAP_BYTES 16
 
@@ -78,10 +86,10 @@ ES_INLINE vf32 load_halves(const void *p) { return vcvt_f32_f16(vreinterpret_f16
 ES_INLINE vi32 load_int8_pairs(const void *p) { return (vi32)vmovl_s8(vld1_s8(p)); }
 ES_INLINE vi32 load_uint8_pairs(const void *p) { return (vi32)vmovl_u8(vld1_u8(p)); }
 
-ES_INLINE vf32 load_bytes(const void *p)
+ES_INLINE vi32 load_bytes_i32(const void *p)
 {
     const uint8x8_t bytes = (uint8x8_t)vdup_n_s32(*(const any_i32 *)p);
-    return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
+    return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(bytes)));
 }
 
 ES_INLINE void transpose_f32(vf32 v[F32_WIDTH])

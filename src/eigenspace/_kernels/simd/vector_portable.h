@@ -1,12 +1,13 @@
 /* 16-byte vectors in the compiler's own notation: runs anywhere, and defines each operation. */
 #define ES_VECTOR_BYTES 16
-#define ES_PAIR_VECTORS 2
+#define ES_ROWS 4 /* of a product tile; by three vectors it needs 16 registers */
+#define ES_BYTE_VECTORS 2 /* across a product tile of bytes */
 
 #define ES_NAME "portable"
 #define ES_TILES es_portable
 #define ES_SINGLE_TILES es_portable_single
 #define ES_DOUBLE_TILES es_portable_double
-#define ES_PAIR_TILES es_portable_pairs
+#define ES_BYTE_TILES es_portable_bytes
 #define ES_SPARSE_TILES es_portable_sparse
 #define ES_SEARCH_TILES es_portable_search
 #define ES_REFLECT_TILES es_portable_reflect
@@ -60,10 +61,10 @@ ES_INLINE vf64 load_floats_f64(const void *p)
 }
 
 /* F32_WIDTH uint8 values */
-ES_INLINE vf32 load_bytes(const void *p)
+ES_INLINE vi32 load_bytes_i32(const void *p)
 {
     const uint8_t *x = p;
-    return __builtin_convertvector((vi32){x[0], x[1], x[2], x[3]}, vf32);
+    return (vi32){x[0], x[1], x[2], x[3]};
 }
 
 /* F32_WIDTH float16 values */
