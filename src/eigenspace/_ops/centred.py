@@ -20,9 +20,8 @@ from .scatter import READ_COST, scatter, team_size
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
-# Up to this many vectors multiply unpacked data, unless its steps are a multiple of this many
-# bytes apart and so share a few cache sets.
-_THIN, _CLASHING_STRIDE = 24, 512
+# Up to this many vectors multiply contiguous rows without packing them.
+_THIN = 24
 
 
 def _dot(W: Array, vector: Array) -> Array:
@@ -39,7 +38,7 @@ def _thin_product(operand: Operand, W: Array, n_jobs: int) -> Array:
         values.dtype == W.dtype
         and W.dtype.kind == "f"
         and all(part is None for part in operand[1:])
-        and values.strides[1] % _CLASHING_STRIDE
+        and values.strides[1] == values.itemsize
         and len(W) <= _THIN
     ):  # Packing would be a third of the time; with nothing to apply, the data can be broadcast.
         project(Operand(W), values, out, None, None)

@@ -26,10 +26,11 @@ _STRAND_ROWS = 2048
 # The side of a square: wide enough that packing is a few percent of the products, and a multiple
 # of every tile's width.
 _WIDEST_SQUARE, _SQUARE_UNIT = 1056, 48
-# Steps take a multiple of the kernel's own block of rows.
-_ROW_UNIT = 640
-# Threads end within one step of each other, so a strand has at least this many if it can.
-_STEPS_PER_STRAND = 24
+# Steps take a multiple of the kernel's own block of rows, which is deepest for bytes.
+_ROW_UNIT, _BYTE_UNITS = 640, 2
+# A step takes at most this share of what its strand has left. Long steps waste the least, as a
+# step's first block is not fetched ahead, and short last ones let the threads end together.
+_STEP_SHARE = 1 / 4
 # Below this many multiply-adds, cutting the job into steps would take longer than doing it.
 _ONE_CALL = 100_000
 # Reading a value costs about as much as this many multiply-adds.
@@ -49,11 +50,16 @@ def team_size(threads: int, size: int) -> int:
     return max(1, min(threads, -(-2 * threads * size // _PRIVATE_BYTES)))
 
 
-def _step_rows(operand: Operand, columns: int, strand: int) -> int:
-    rows = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
+def _steps(operand: Operand, rows: slice, columns: int, whole: bool) -> Iterator[slice]:
+    unit = _ROW_UNIT * (_BYTE_UNITS if whole else 1)
+    most = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
     if not operand.in_place:
-        rows = CONVERTED_CELLS // columns
-    return max(1, min(rows, strand // _STEPS_PER_STRAND) // _ROW_UNIT) * _ROW_UNIT
+        most = CONVERTED_CELLS // columns
+    start = rows.start
+    while start < rows.stop:
+        count = max(1, min(most, int((rows.stop - start) * _STEP_SHARE)) // unit) * unit
+        yield slice(start, min(start + count, rows.stop))
+        start += count
 
 
 def require_square(d: int, itemsize: int = 8) -> None:
@@ -110,7 +116,9 @@ def real_scatter(
         rows, (products, sums), left, right = task
         out = products[parts * left.start :, parts * right.start :]
         side = parts * bands[0].stop
-        for step in spans(rows.start, rows.stop, _step_rows(operand, side, rows.stop - rows.start)):
+        # A new page that is read before it is written faults twice, and stops every core.
+        out[: parts * (left.stop - left.start), : parts * (right.stop - right.start)] = 0
+        for step in _steps(operand, rows, side, whole):
             block = operand.block(step, left).ready(dtype)
             if left is right:
                 kernel.add_products(block, None, out, sums[parts * left.start :], size, whole)
