@@ -90,6 +90,28 @@ def test_weights_scales_and_threads(dtype, container, n_jobs, sample, rng):
             )
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "uint8"])
+@pytest.mark.parametrize("kind", ["centred", "implicit", "weighted"])
+def test_few_vectors_there_and_back_around_every_edge(isa, dtype, kind, layouts, sample, rng):
+    for n, d, k in [(2, 1, 1), (47, 17, 24), (241, 49, 9), (500, 273, 16), (97, 2100, 17)]:
+        X, W = sample(n, d, dtype), rng.normal(size=(k, d))
+        weights, scale = (rng.random(n), 1 + rng.random(d)) if kind == "weighted" else (None, None)
+        rows = X if scale is None else X / scale
+        expected = W @ reference.covariance(rows, weights, ddof=0)[1]
+        expected *= n if weights is None else weights.sum()
+        for name, view in layouts(X, ["C", "C window", "rows reversed", "F"]):
+            matrix = Centred.of(
+                view,
+                weights,
+                measure_columns(view, weights, 1),
+                scale,
+                single=dtype in ("float32", "float16"),
+                implicit=kind == "implicit",
+            )
+            limit = 64 * np.finfo(matrix.dtype).eps * abs(expected).max()
+            assert_allclose(matrix.normal(W)[0], expected, 0, limit, err_msg=f"{n} × {d} {name}")
+
+
 def test_gram_of_rows_on_disk(stored, n_jobs, sample):
     X = sample(70, 45, "float32")
     assert_gram(centred(stored(X), n_jobs=n_jobs), reference.gram(X))

@@ -1,5 +1,6 @@
 """Centred, scaled and weighted data as an operator, without a copy of the data."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from .._base.frames import is_sparse
+from .._base.memory import aligned_zeros
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
-from .._kernels.projection import project
+from .._kernels.projection import add_round_trip, project
 from . import sparse
 from .columns import Columns, bring_near
 from .moments import add_outer
 from .operand import FLOAT32, Operand, working_type
 from .product import combine, multiply
-from .scatter import READ_COST, scatter, team_size
+from .scatter import READ_COST, padded_count, scatter, team_size
 
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
-# Up to this many vectors multiply contiguous rows without packing them.
+# Up to this many vectors take less time to multiply than the data takes to read.
 _THIN = 24
 
 
@@ -199,20 +201,30 @@ class Centred:
         rows = max(1, _BLOCK_CELLS // (d * _BLOCK_ROWS)) * _BLOCK_ROWS
         blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
         narrow, kind = W.astype(self.dtype), working_type(self.dtype, single=False)
-        shapes = (k, d), (k,), (k, k) if with_scores else (0,)
-        totals = [[np.zeros(shape, kind) for shape in shapes] for _ in range(threads)]
+        shapes = (k, padded_count(d)), (k,), (k, k) if with_scores else (0,)
+        totals = [
+            [aligned_zeros(math.prod(shape), kind).reshape(shape) for shape in shapes]
+            for _ in range(threads)
+        ]
+        fused = team == 1 and k <= _THIN and kind.kind == "f" and not with_scores
 
         def add_strand(number: int) -> Iterator[None]:
             back, lifted, squares = totals[number]
             for span in blocks[number::threads]:
                 block, left = self.operand.block(span), self.left[span]
-                scores = _thin_product(block, narrow, team)
-                scores -= left[:, None] * offset
-                back += _thin_product(block.T, scores.T.astype(self.dtype, order="C"), team).T
-                lifted += _dot(scores.T, left)
-                if with_scores:
-                    squares += scatter(Operand(scores), kind, n_jobs=team)
+                if fused and block.in_place and block.values.strides[1] == block.values.itemsize:
+                    left = np.ascontiguousarray(left)
+                    add_round_trip(block.ready(self.dtype), narrow, left, offset, back, lifted)
+                else:
+                    scores = _thin_product(block, narrow, team)
+                    scores -= left[:, None] * offset
+                    turned = scores.T.astype(self.dtype, order="C")
+                    back[:, :d] += _thin_product(block.T, turned, team).T
+                    lifted += _dot(scores.T, left)
+                    if with_scores:
+                        squares += scatter(Operand(scores), kind, n_jobs=team)
                 yield
 
         run_tasks(add_strand, range(threads), threads)
-        return [sum(parts[1:], parts[0]) for parts in zip(*totals, strict=True)]
+        back, *rest = (sum(parts[1:], parts[0]) for parts in zip(*totals, strict=True))
+        return [back[:, :d], *rest]

@@ -37,7 +37,7 @@ _ONE_CALL = 100_000
 READ_COST = 8
 
 
-def _padded(count: int) -> int:
+def padded_count(count: int) -> int:
     return -(-count // kernel.PADDING) * kernel.PADDING
 
 
@@ -90,7 +90,7 @@ def real_scatter(
     n, d = operand.values.shape
     parts = 2 if dtype.kind == "c" else 1
     width, size = parts * d, dtype.itemsize // parts
-    padded = _padded(width)
+    padded = padded_count(width)
     work = n * width * (width / 2 + READ_COST)
     threads = threads_for(work, n_jobs)
     if threads == 1 and work < _ONE_CALL and operand.in_place:
@@ -159,8 +159,8 @@ def column_sums(operand: Operand, n_jobs: int | None = None) -> tuple[Array, Arr
     width = d if dtype == FLOAT64 else 2 * d
     threads = threads_for(n * width * READ_COST, n_jobs)
     team = team_size(threads, 16 * width)
-    strands, bands = _strands(n, threads // team), spans(0, d, _padded(-(-d // team)))
-    totals = np.zeros((len(strands), 2, _padded(width)))
+    strands, bands = _strands(n, threads // team), spans(0, d, padded_count(-(-d // team)))
+    totals = np.zeros((len(strands), 2, padded_count(width)))
     cells = WORK_PER_STEP // READ_COST if operand.in_place else CONVERTED_CELLS
     rows = max(1, cells * team // width)
 
