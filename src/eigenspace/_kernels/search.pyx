@@ -176,7 +176,7 @@ cdef class Walk:
             self.admit(i, numbers[i])
         if not levels:
             for i in range(self.first_leaf, self.last_leaf):
-                self.visit(i, everyone, count)
+                self.visit(i, i + 1 if i + 1 < self.last_leaf else -1, everyone, count)
         else:
             for i in range(count):
                 self.walk_alone(i, self.own_level, self.own_node(i))
@@ -244,7 +244,7 @@ cdef class Walk:
             if level:
                 self.walk_alone(i, level - 1, node * ES_FAN + child)
             else:
-                self.visit(node * ES_FAN + child, &i, 1)
+                self.visit(node * ES_FAN + child, -1, &i, 1)
 
     cdef int walk_together(
         self, const uint32_t *active, ptrdiff_t count, ptrdiff_t level, ptrdiff_t node
@@ -265,8 +265,9 @@ cdef class Walk:
             if level == self.own_level + 1 and self.own_node(active[i]) // ES_FAN == node:
                 distances[i][self.own_node(active[i]) % ES_FAN] = NAN  # seen already
         self.rank_children(level, node, totals, keys)
+        cdef ptrdiff_t following = next_child(keys)
         while True:
-            child = next_child(keys)
+            child, following = following, next_child(keys)
             if child < 0:
                 return 0
             marks = found = 0
@@ -279,7 +280,10 @@ cdef class Walk:
             if found and level:
                 self.walk_together(reaching, found, level - 1, node * ES_FAN + child)
             elif found:
-                self.visit(node * ES_FAN + child, reaching, found)
+                self.visit(
+                    node * ES_FAN + child, -1 if following < 0 else node * ES_FAN + following,
+                    reaching, found,
+                )
 
     cdef inline void measure_boxes(
         self, uint32_t i, ptrdiff_t level, ptrdiff_t node, float *distances
@@ -300,11 +304,14 @@ cdef class Walk:
             keys[child] = (keys[child] & -ES_FAN) | child if child < count else VISITED
 
     cdef inline int visit(
-        self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
+        self, ptrdiff_t number, ptrdiff_t following, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil:
         cdef ptrdiff_t slot = number * ES_LEAF
         cdef es_leaf leaf
         leaf.head = self.sketches.heads + slot * self.sketches.head
+        leaf.next_head = NULL
+        if following >= 0:
+            leaf.next_head = self.sketches.heads + following * ES_LEAF * self.sketches.head
         leaf.pairs = self.sketches.head // 2
         leaf.steps, leaf.norms = self.sketches.steps + slot, self.sketches.norms + slot
         leaf.tails = self.sketches.tails + slot if self.sketches.stages else NULL

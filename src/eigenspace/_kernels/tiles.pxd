@@ -73,6 +73,7 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_leaf:
         const int16_t *head
+        const int16_t *next_head
         const float *steps
         const float *norms
         const float *tails

@@ -4,9 +4,11 @@
 enum {
     LEAF_VECTORS = ES_LEAF / F32_WIDTH,
     PAIR_VALUES = 2 * F32_WIDTH, /* int16 values in a vector */
-    SUMS = 8,                    /* registers of running dot products in `sift` */
+    SUMS = 2 * ES_ROWS,           /* registers of running dot products in `sift` */
     SHARED_VECTORS = SUMS / ES_SIFTED > LEAF_VECTORS ? LEAF_VECTORS : SUMS / ES_SIFTED,
     LONE_VECTORS = SUMS > LEAF_VECTORS ? LEAF_VECTORS : SUMS,
+    /* A lone query with too few sums to hide their latency takes half as long as a full tile. */
+    FEWEST_SHARING = LONE_VECTORS < 8 ? 2 : ES_SIFTED,
     REFINE_AHEAD = 24, /* candidates between a prefetch and its use */
 };
 
@@ -85,12 +87,17 @@ static ptrdiff_t sift(const es_leaf *leaf, const es_probe *probes, const uint32_
 {
     const es_leaf copy = *leaf; /* so that stores to `out` cannot be thought to change it */
     es_candidate *end = out;
+    const char *line = (const char *)leaf->next_head;
+    ptrdiff_t lines = line ? leaf->pairs * (ES_LEAF / ES_STRIP) : 0;
+    const ptrdiff_t pace = 2 + leaf->pairs / 16; /* lines for each query: what memory gives in its time */
     while (count > 0) {
-        const int together = count >= ES_SIFTED ? ES_SIFTED : 1;
+        const int together = count >= FEWEST_SHARING ? (int)least(count, ES_SIFTED) : 1;
         const int16_t *codes[ES_SIFTED];
         _Alignas(ES_CACHE_LINE) int32_t dots[ES_SIFTED][ES_LEAF];
-        for (int i = 0; i < together; i++)
-            codes[i] = probes[which[i]].code;
+        for (int i = 0; i < ES_SIFTED; i++)
+            codes[i] = probes[which[least(i, together - 1)]].code;
+        for (ptrdiff_t i = least(lines, together * pace); i > 0; i--, lines--, line += ES_CACHE_LINE)
+            __builtin_prefetch(line, 0, 2);
         (together > 1 ? shared_dots : lone_dots)(leaf, codes, dots);
         for (int i = 0; i < together; i++, which++)
             end = copy.tails ? pass_points(&copy, probes + *which, *which, dots[i], end, 1)

@@ -32,6 +32,7 @@ typedef struct {
 /* ES_LEAF points, the first of which has number `slot`. */
 typedef struct {
     const int16_t *head; /* [ES_LEAF / ES_STRIP][pairs][ES_STRIP][2] */
+    const int16_t *next_head; /* of the leaf to fetch meanwhile, or NULL */
     const float *steps, *norms;
     const float *tails; /* NULL when the head is the whole sketch */
     ptrdiff_t pairs;
