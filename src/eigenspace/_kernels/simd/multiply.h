@@ -5,6 +5,10 @@
 enum {
     ROUND = 4, /* steps that are unrolled */
     FETCHES = ES_ROWS / 2, /* the most cache lines that a round asks for */
+    /* Rows of `c` are asked for a few at a time, this many rounds apart: a core stalls when more
+     * than about 16 lines are on their way. */
+    ASKED_TOGETHER = ES_ROWS == 8 ? 1 : ES_ROWS,
+    ASKING_ROUNDS = 4,
 };
 
 ES_INLINE void multiply_step(vsum sums[ES_ROWS][VECTORS], const char *const a[], ptrdiff_t at,
@@ -45,21 +49,27 @@ ES_INLINE void multiply_shape(const es_product *t, int rows, int vectors)
     ES_UNROLL for (int i = 0; i < rows; i++) {
         a[i] = t->a[i];
         ES_UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = first_sum(a[i], a_step, t->b + j * b_stride);
-        ES_UNROLL for (int j = 0; j < vectors * WIDTH; j += ES_CACHE_LINE / 8)
-            __builtin_prefetch(t->c + i * t->ldc + j, 1);
-        __builtin_prefetch(t->c + i * t->ldc + vectors * WIDTH - 1, 1);
     }
     es_lookahead *ahead = t->ahead;
     const ptrdiff_t products = ROUND * rows * vectors * WIDTH * GROUP;
     const int doublings = (products > ahead->products) + (FETCHES > 2 && products > 2 * ahead->products);
     ptrdiff_t at = HEAD * a_step, rounds = t->depth / ROUND;
 
-    while (rounds > 0) {
+    for (int asked = 0; rounds > 0;) {
+        ptrdiff_t count = rounds;
+        if (asked < rows) {
+            for (const int stop = least(rows, asked + ASKED_TOGETHER); asked < stop; asked++) {
+                const double *c = t->c + asked * t->ldc;
+                ES_UNROLL for (int j = 0; j < vectors * WIDTH; j += ES_CACHE_LINE / 8) __builtin_prefetch(c + j, 1);
+                __builtin_prefetch(c + vectors * WIDTH - 1, 1);
+            }
+            if (asked < rows)
+                count = least(count, ASKING_ROUNDS);
+        }
         /* With nothing left to fetch the same loop runs, on a line that is in the cache. */
         const int fetching = ahead->runs > 0;
         const uintptr_t pace = fetching ? ES_CACHE_LINE / FETCHES << doublings : 0;
         uintptr_t line = fetching ? ahead->at : (uintptr_t)b;
-        ptrdiff_t count = rounds;
         if (fetching)
             count = least(count, (ptrdiff_t)((ahead->stop - line + FETCHES * pace - 1) / ES_CACHE_LINE) >> doublings);
         rounds -= count;
