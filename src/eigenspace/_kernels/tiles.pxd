@@ -56,10 +56,17 @@ cdef extern from "tiles.h" nogil:
         void (*gather)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
         void (*scatter)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
 
+    ctypedef struct es_sweep:
+        double *a
+        double *p
+        const double *v
+        const double *w
+        const double *u
+        ptrdiff_t ld, start, stop
+        int upwards
+
     ctypedef struct es_reflect_tiles:
-        void (*sweep)(
-            double *, ptrdiff_t, ptrdiff_t, const double *, const double *, const double *, double *
-        ) nogil
+        void (*sweep)(const es_sweep *) nogil
         void (*reflect)(const double *, ptrdiff_t, double, double *, ptrdiff_t) nogil
 
     ctypedef struct es_candidate:

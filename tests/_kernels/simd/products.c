@@ -287,7 +287,9 @@ static void check_reflect(const es_reflect_tiles *tiles)
         FOR(i, cells) wanted[i] = a[i];
         FOR(i, n) FOR(j, i + 1) wanted[i * ld + j] -= v[i] * w[j] + w[i] * v[j];
         FOR(i, n) FOR(j, n) product[i] += wanted[j < i ? i * ld + j : j * ld + i] * u[j];
-        tiles->sweep(a, ld, n, v, w, u, p);
+        const ptrdiff_t cut = abs(draw((int)n));
+        tiles->sweep(&(es_sweep){a, p, v, w, u, ld, 0, cut, n % 2});
+        tiles->sweep(&(es_sweep){a, p, v, w, u, ld, cut, n, n % 3 == 0});
         FOR(i, n) EXPECT(p[i], product[i]);
         FOR(i, cells) EXPECT(a[i], wanted[i]);
         FOR(i, ES_REFLECTED) {

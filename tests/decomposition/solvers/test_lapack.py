@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import eigvalsh_tridiagonal
 
+from eigenspace._base.threads import run_tasks
 from eigenspace._kernels.tridiagonal import Reduction
 from eigenspace.decomposition.solvers import _lapack
 
@@ -43,11 +44,27 @@ def test_the_reduction_is_an_orthogonal_similarity(order):
     for n in [*range(2, 20), 31, 32, 33, 63, 64, 65, 130]:
         matrix = with_spectrum(SPECTRA["power"](n))
         diagonal, off, rows = np.empty(n), np.empty(n - 1), np.eye(n)
-        Reduction(np.asarray(lower_only(matrix), order=order), 4, diagonal, off).carry_back(rows)
+        reduction = Reduction(np.asarray(lower_only(matrix), order=order), 4, diagonal, off, 1)
+        reduction.run()
+        reduction.carry_back(rows)
         form = np.diag(diagonal) + np.diag(off, 1) + np.diag(off, -1)
         assert_allclose(rows @ rows.T, np.eye(n), atol=1e-14)
         assert_allclose(rows @ matrix @ rows.T, 4 * form, atol=1e-14)
         assert_allclose(4 * eigvalsh_tridiagonal(diagonal, off)[::-1], SPECTRA["power"](n))
+
+
+@pytest.mark.parametrize("threads", [2, 3, 4])
+def test_a_shared_reduction_has_the_same_bits_whoever_comes_to_help(threads):
+    n = 600
+    matrix, forms = with_spectrum(SPECTRA["power"](n)), []
+    for callers in (1, threads, threads + 2):
+        diagonal, off = np.empty(n), np.empty(n - 1)
+        reduction = Reduction(lower_only(matrix), 1, diagonal, off, threads)
+        assert reduction.threads == threads
+        run_tasks(Reduction.run, [reduction] * callers, callers)
+        forms.append(diagonal.tobytes() + off.tobytes())
+    assert len(set(forms)) == 1
+    assert_allclose(eigvalsh_tridiagonal(diagonal, off)[::-1], SPECTRA["power"](n), rtol=1e-11)
 
 
 @pytest.mark.usefixtures("isa")

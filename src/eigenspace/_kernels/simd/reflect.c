@@ -39,15 +39,14 @@ ES_INLINE void sweep_rows(double *a, ptrdiff_t ld, ptrdiff_t i, int rows, const 
         sweep_rest(a + (i + r) * ld, i + r, j, total_f64(dots[r]), v, w, u, p);
 }
 
-static void sweep(double *a, ptrdiff_t ld, ptrdiff_t size, const double *v, const double *w,
-                  const double *u, double *p)
+static void sweep(const es_sweep *job)
 {
-    /* Up and down by turns, so that each sweep starts on rows that the last left in the cache. */
-    if (size % 2)
-        sweep_rows(a, ld, size - 1, 1, v, w, u, p);
-    const ptrdiff_t pairs = size / 2, next = size % 2 ? -2 : 2;
-    for (ptrdiff_t done = 0, i = size % 2 ? size - 3 : 0; done < pairs; done++, i += next)
-        sweep_rows(a, ld, i, 2, v, w, u, p);
+    const es_sweep s = *job;
+    const ptrdiff_t pairs = (s.stop - s.start) / 2, next = s.upwards ? -2 : 2;
+    if ((s.stop - s.start) % 2)
+        sweep_rows(s.a, s.ld, s.stop - 1, 1, s.v, s.w, s.u, s.p);
+    for (ptrdiff_t done = 0, i = s.start + (s.upwards ? 2 * pairs - 2 : 0); done < pairs; done++, i += next)
+        sweep_rows(s.a, s.ld, i, 2, s.v, s.w, s.u, s.p);
 }
 
 static void reflect(const double *u, ptrdiff_t size, double factor, double *rows, ptrdiff_t ld)

@@ -106,10 +106,17 @@ typedef struct {
     void (*scatter)(const es_sparse *matrix, const double *dense, ptrdiff_t count, double *out);
 } es_sparse_tiles;
 
+/* Over rows `start` to `stop` of the lower triangle of the symmetric `a`, from the last if
+ * `upwards`: a -= v w^T + w v^T, then p += a u, each entry standing for its mirror image too. */
 typedef struct {
-    /* Over the lower triangle of the symmetric `a`: a -= v w^T + w v^T, then p += a u */
-    void (*sweep)(double *a, ptrdiff_t ld, ptrdiff_t size, const double *v, const double *w,
-                  const double *u, double *p);
+    double *a, *p;
+    const double *v, *w, *u;
+    ptrdiff_t ld, start, stop;
+    int upwards;
+} es_sweep;
+
+typedef struct {
+    void (*sweep)(const es_sweep *sweep);
     /* row -= factor * (row . u) * u, for ES_REFLECTED rows */
     void (*reflect)(const double *u, ptrdiff_t size, double factor, double *rows, ptrdiff_t ld);
 } es_reflect_tiles;

@@ -70,7 +70,7 @@ def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Ei
 
 def _solve_alone(matrix: Array, epsilon: float, setting: Setting) -> tuple[Eigenpairs, bool]:
     """The eigenpairs with no data to go back to, and whether any that is wanted is doubtful."""
-    system = Eigensystem(matrix)
+    system = Eigensystem(matrix, setting.request.n_jobs)
     values, vectors = system.leading(setting.wanted(system.values))
     if setting.trusted(values, epsilon) == len(values):
         return Eigenpairs(values, vectors, system.outline(), len(values) >= setting.rank), False

@@ -144,7 +144,7 @@ def _iterate(
                 return None
             lanczos.step()
         size = lanczos.size
-        system = Eigensystem(lanczos.projected())
+        system = Eigensystem(lanczos.projected(), data.n_jobs)
         values = np.pad(system.values(), (0, size - system.size))
         k = count_for_share(values, setting.total, keep) if isinstance(keep, float) else keep
         if k > size - block:  # the basis does not hold that share yet

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, lapack, svd
 
+from ..._base.threads import run_tasks, thread_count
 from ..._base.types import Array
 from ..._kernels.tridiagonal import Reduction
 from ..._ops.operand import Operand
@@ -15,7 +16,7 @@ from ._problem import listed
 # matrix is this small, or when more than a few, and than this share of them, are wanted.
 _SMALL, _FEW, _MOST_PICKED = 32, 64, 0.25
 # Up to this size our own reduction is the quicker; _kernels/tridiagonal.pyx says why it exists.
-_OWN_REDUCTION = 900
+_OWN_REDUCTION = 1400
 # Picked eigenvectors are rejected if a relative residual, or an overlap, is larger than this.
 _MOST_ERROR, _MOST_SECTION_ERROR = 1e-12, 1e-15
 # Rows of the tridiagonal form that usually hold k pairs, on a spectrum that falls as 1/j.
@@ -52,13 +53,16 @@ def _tridiagonal_values(diagonal: Array, off: Array) -> Array:
 class _Tridiagonal:
     """A Hermitian matrix as `unit` times a real tridiagonal one."""
 
-    def __init__(self, matrix: Array) -> None:
+    def __init__(self, matrix: Array, n_jobs: int | None) -> None:
         size = len(matrix)
         self.unit = max(float(matrix.diagonal().real.max()), _LEAST_UNIT)
         self._own = None
         if size <= _OWN_REDUCTION and matrix.dtype.kind == "f":
             self.diagonal, self.off = np.empty(size), np.empty(size - 1)
-            self._own = Reduction(matrix, self.unit, self.diagonal, self.off)
+            self._own = own = Reduction(
+                matrix, self.unit, self.diagonal, self.off, thread_count(n_jobs)
+            )
+            run_tasks(Reduction.run, [own] * own.threads, own.threads)
         else:
             self._reflectors, self.diagonal, self.off, self._factors, _ = routine(
                 matrix, "sytrd", "hetrd"
@@ -138,8 +142,8 @@ class Eigensystem:
     Rows whose diagonal entry is zero are set aside, so eigenvectors are exactly zero there.
     """
 
-    def __init__(self, matrix: Array) -> None:
-        self._matrix, self._live = matrix, None
+    def __init__(self, matrix: Array, n_jobs: int | None = None) -> None:
+        self._matrix, self._live, self._n_jobs = matrix, None, n_jobs
         if len(matrix) and min(matrix.diagonal().real.tolist()) <= 0:
             self._live = matrix.diagonal().real > 0
             self._matrix = matrix[np.ix_(self._live, self._live)]
@@ -148,7 +152,7 @@ class Eigensystem:
         self._reduced: _Tridiagonal | None = None
 
     def _tridiagonal(self) -> _Tridiagonal:
-        self._reduced = self._reduced or _Tridiagonal(self._matrix)
+        self._reduced = self._reduced or _Tridiagonal(self._matrix, self._n_jobs)
         return self._reduced
 
     def _everything(self) -> tuple[Array, Array]:

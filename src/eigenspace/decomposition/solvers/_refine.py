@@ -49,7 +49,7 @@ def solve_squares(
     `matrix` is that product to precision `epsilon`, `data()` is `A`, and `in_double()` forms the
     matrix again from float64 products.
     """
-    system = Eigensystem(matrix)
+    system = Eigensystem(matrix, setting.request.n_jobs)
     values, vectors = system.leading(setting.wanted(system.values))
     if setting.trusted(values, epsilon) == len(values):
         return Eigenpairs(values, vectors, system.outline(), len(values) >= setting.rank), False
