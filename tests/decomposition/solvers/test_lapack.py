@@ -101,8 +101,12 @@ def test_any_scale(unit):
 
 
 @pytest.mark.parametrize("hidden_first", [False, True])
-@pytest.mark.parametrize("size", [300, 950])
-def test_an_eigenvalue_that_the_first_rows_of_the_reduction_never_meet(size, hidden_first):
+@pytest.mark.parametrize("own_limit", [0, 300], ids=["LAPACK's", "ours"])
+def test_an_eigenvalue_that_the_first_rows_of_the_reduction_never_meet(
+    own_limit, hidden_first, monkeypatch
+):
+    monkeypatch.setattr(_lapack, "_OWN_REDUCTION", own_limit)
+    size = 300
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(size - 1, size - 1)))[0]
     matrix = np.zeros((size, size))
     matrix[1:, 1:], matrix[0, 0] = basis * 0.8 ** np.arange(size - 1) @ basis.T, 0.7
