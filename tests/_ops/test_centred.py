@@ -97,8 +97,9 @@ def test_few_vectors_there_and_back_around_every_edge(isa, dtype, kind, layouts,
         X, W = sample(n, d, dtype), rng.normal(size=(k, d))
         weights, scale = (rng.random(n), 1 + rng.random(d)) if kind == "weighted" else (None, None)
         rows = X if scale is None else X / scale
-        expected = W @ reference.covariance(rows, weights, ddof=0)[1]
-        expected *= n if weights is None else weights.sum()
+        A = rows - np.average(rows.astype(float), 0, weights)
+        A *= 1 if weights is None else np.sqrt(weights)[:, None]
+        expected = reference.project(A, W).T @ A
         for name, view in layouts(X, ["C", "C window", "rows reversed", "F"]):
             matrix = Centred.of(
                 view,

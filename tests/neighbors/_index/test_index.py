@@ -1,5 +1,6 @@
 """Every tier and layout of the index gives the reference's result, bit for bit."""
 
+import hashlib
 import pickle
 
 import numpy as np
@@ -80,14 +81,26 @@ def assert_same(found, expected):
         assert_array_equal(ours, theirs)
 
 
+def reference_results(points, queries, k, cosine):
+    """The nearest, a radius that some point lies exactly on, and the points within it."""
+    nearest = reference.nearest(points, queries, k, cosine=cosine)
+    bound = nearest[0][0, -1]
+    return nearest, bound, reference.within(points, queries, bound, cosine=cosine)
+
+
+# The reference takes most of the time, and many layouts and instruction sets share one input.
+_RESULTS = {}
+
+
 def assert_exact(index, points, queries, k):
-    expected = reference.nearest(points, queries, k, cosine=index.cosine)
-    assert_same(index.nearest(queries, k), expected)
-    assert_same(index.nearest(queries[:1], k), [part[:1] for part in expected])
-    bound = expected[0][0, -1]  # some point lies exactly on it
-    assert_same(
-        index.within(queries, bound), reference.within(points, queries, bound, cosine=index.cosine)
-    )
+    problem = points, queries, k, index.cosine
+    key = hashlib.sha256(pickle.dumps(problem)).digest()
+    if key not in _RESULTS:
+        _RESULTS[key] = reference_results(*problem)
+    nearest, bound, within = _RESULTS[key]
+    assert_same(index.nearest(queries, k), nearest)
+    assert_same(index.nearest(queries[:1], k), [part[:1] for part in nearest])
+    assert_same(index.within(queries, bound), within)
 
 
 @pytest.mark.parametrize("kind", HARD)
