@@ -15,11 +15,7 @@
 #include "tiles.h"
 
 #define ES_INLINE static inline __attribute__((always_inline))
-#ifdef __SANITIZE_ADDRESS__ /* unrolled, the instrumented tiles take minutes to compile */
-#define ES_UNROLL
-#else
 #define ES_UNROLL _Pragma("GCC unroll 16")
-#endif
 
 #include ES_VECTOR_HEADER
 
