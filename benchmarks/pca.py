@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import os
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import scipy.linalg
@@ -227,6 +229,7 @@ def _on_cluster(X, blocks):
     threads = max(1, allowed_cores() // 2)
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": "ERROR"}
     with (
+        mock.patch.dict(os.environ),  # the cluster limits threads there, for peers loaded later too
         LocalCluster(n_workers=2, threads_per_worker=threads, **options) as cluster,
         Client(cluster) as client,
     ):

@@ -168,6 +168,22 @@ def test_joblib_workers_use_memory_mapped_models_and_their_share_of_the_cores(X)
         assert_equal(neighbours, search.kneighbors(X[first::40]))
 
 
+def test_a_dask_cluster_leaves_the_client_its_threads(monkeypatch):
+    script = """
+        from distributed import LocalCluster
+        from eigenspace._base.threads import thread_count
+
+        with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+            print(thread_count(None))
+    """
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # Dask sets it only if it is unset
+    assert run(script) == [str(threads.allowed_cores())]
+
+
+def test_omp_num_threads_sets_the_default():
+    assert run("print(es._base.threads.thread_count(None))", OMP_NUM_THREADS="3") == ["3"]
+
+
 @pytest.mark.parametrize("user_api", [None, "eigenspace"])
 def test_threadpool_limits(user_api, X, monkeypatch):
     def workers_woken(n_jobs=None):
@@ -182,7 +198,7 @@ def test_threadpool_limits(user_api, X, monkeypatch):
 
     submit, submitted = threads._pool.submit, []
     monkeypatch.setattr(threads._pool, "submit", lambda *job: submitted.append(job) or submit(*job))
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setattr(threads, "_omp_num_threads", "3")
     with threadpool_limits(1, user_api):
         assert (listed(), workers_woken(), workers_woken(n_jobs=2)) == ([1], False, True)
     assert (listed(), workers_woken()) == ([3], True)

@@ -11,7 +11,7 @@ PATIENCE = 60
 
 @pytest.fixture
 def eight_cores(monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads, "_omp_num_threads", "")
     monkeypatch.setattr(threads, "allowed_cores", lambda: 8)
 
 
@@ -32,7 +32,7 @@ class TestThreadCount:
         ("setting", "count"), [("3", 3), (" 4,2", 4), ("", 8), ("0", 8), ("-1", 8), ("many", 8)]
     )
     def test_the_environment_sets_only_the_default(self, monkeypatch, setting, count):
-        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        monkeypatch.setattr(threads, "_omp_num_threads", setting)
         assert [threads.thread_count(n_jobs) for n_jobs in (None, 5, -1)] == [count, 5, 8]
 
     @pytest.mark.parametrize(("shares", "count"), [(0, 1), (1.9, 1), (3, 3), (1000, 8)])

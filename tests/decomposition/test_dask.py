@@ -186,6 +186,7 @@ def test_progress(X, capsys):
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GB"}
     with (
+        mock.patch.dict(os.environ),  # the cluster limits threads there, and never undoes it
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):

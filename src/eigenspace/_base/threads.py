@@ -27,6 +27,8 @@ WORK_PER_STEP = 1_000_000_000
 # Workers start on demand, so this only caps what concurrent callers can start between them.
 _MOST_WORKERS = 512
 
+# Read once, as OpenMP does: starting a Dask cluster sets it to 1 here, meaning it for the workers.
+_omp_num_threads = os.environ.get("OMP_NUM_THREADS", "")
 _limit: int | None = None
 
 
@@ -72,7 +74,7 @@ def allowed_cores() -> int:
 
 
 def _default_count() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    asked = _omp_num_threads.partition(",")[0].strip()
     return int(asked) if asked.isdecimal() and int(asked) > 0 else allowed_cores()
 
 
