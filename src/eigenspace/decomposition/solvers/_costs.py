@@ -14,6 +14,8 @@ _SPARSE_ENTRY, _SPARSE_PAIR = 1e-10, 6e-10
 _READ = 2e-10
 # Seconds of Python in one Lanczos step.
 _STEP = 8e-4
+# Eigenproblems in a run of Lanczos, counting the outline of the spectrum as several.
+_LOOKS = 6
 
 
 class Shape(NamedTuple):
@@ -32,9 +34,9 @@ class Shape(NamedTuple):
         return cls(X.shape[0], X.shape[1], X.nnz if is_sparse(X) else None, speed, exact_bytes)
 
 
-def eigenproblem(size: int, k: int) -> float:
+def eigenproblem(size: float, k: float) -> float:
     """Reduction to a tridiagonal matrix, then `k` eigenvectors."""
-    return 4e-11 * size**3 + 2e-8 * size**2 + k * size * (2e-7 + 1e-10 * size)
+    return 2.5e-11 * size**3 + 1e-8 * size**2 + k * size * (1e-7 + 5e-11 * size)
 
 
 def direct(shape: Shape, k: int) -> float:
@@ -54,6 +56,6 @@ def lanczos(shape: Shape, block: int, start: float, stop: float) -> float:
     else:
         step = 2 * shape.n * shape.d * (block / (_RATE * shape.speed) + _READ / shape.speed)
     orthogonalising = 3 * min(shape.n, shape.d) * (stop**2 - start**2) / _RATE
-    return (
-        (stop - start) / block * (step + _STEP) + orthogonalising + 2 * eigenproblem(int(stop), 0)
-    )
+    # Each look at the residuals solves in the basis, of which about 40% is wanted.
+    solving = _LOOKS * eigenproblem(stop, 0.4 * stop)
+    return (stop - start) / block * (step + _STEP) + orthogonalising + solving
