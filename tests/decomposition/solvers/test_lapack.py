@@ -112,3 +112,40 @@ def test_an_eigenvalue_that_the_first_rows_of_the_reduction_never_meet(
     matrix[1:, 1:], matrix[0, 0] = basis * 0.8 ** np.arange(size - 1) @ basis.T, 0.7
     values, _ = _lapack.Eigensystem(matrix if hidden_first else matrix[::-1, ::-1]).leading(5)
     assert_allclose(values, [1, 0.8, 0.7, 0.64, 0.512], rtol=1e-12)
+
+
+def assert_complete(matrix, values, vectors):
+    assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1], rtol=0, atol=2e-14 * values[0])
+    assert_allclose(vectors @ vectors.T, np.eye(len(matrix)), rtol=0, atol=1e-14)
+    assert_allclose(vectors @ matrix, values[:, None] * vectors, rtol=0, atol=2e-14 * values[0])
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_all_pairs_to_working_precision(spectrum):
+    for n in (63, 64, 150, 320, 321):
+        matrix = with_spectrum(SPECTRA[spectrum](n))
+        assert_complete(matrix, *_lapack.eigenpairs(lower_only(matrix), None))
+
+
+def test_middling_matrices_leave_the_threads_of_blas_asleep(monkeypatch):
+    monkeypatch.delattr(_lapack.lapack, "dsyevd")
+    matrix = with_spectrum(SPECTRA["power"](128))
+    assert_complete(matrix, *_lapack.eigenpairs(matrix, None))
+
+
+@pytest.mark.parametrize("fault", ["reported", "wrong value", "repeated vector"])
+def test_a_failure_of_mrrr_is_caught(fault, monkeypatch):
+    def failing(*arguments):
+        count, values, columns, _ = dstemr(*arguments)
+        if fault == "wrong value":
+            values[3] += 1e-11
+        elif fault == "repeated vector":
+            values[3], columns[:, 3] = values[4], columns[:, 4]
+        else:
+            columns[:] = np.nan
+        return count, values, columns, int(fault == "reported")
+
+    dstemr = _lapack.lapack.dstemr
+    monkeypatch.setattr(_lapack.lapack, "dstemr", failing)
+    matrix = with_spectrum(SPECTRA["power"](80))
+    assert_complete(matrix, *_lapack.eigenpairs(matrix, None))

@@ -110,7 +110,7 @@ class _Lanczos:
 
     def outline(self) -> Array:
         """Gauss quadrature: how many eigenvalues each Ritz value stands for; 1 once it settles."""
-        values, vectors = eigenpairs(self.projected())
+        values, vectors = eigenpairs(self.projected(), self.data.n_jobs)
         counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
         counts[self.residuals(vectors) < 0.1 * values] = 1
         return listed(np.maximum(values, 0), counts)

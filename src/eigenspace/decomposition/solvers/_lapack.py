@@ -9,7 +9,7 @@ from ..._base.threads import run_tasks, thread_count
 from ..._base.types import Array
 from ..._kernels.tridiagonal import Reduction
 from ..._ops.operand import Operand
-from ..._ops.product import times
+from ..._ops.product import combine, times
 from ._problem import listed
 
 # Finding every eigenvector by divide and conquer is quicker than picking some out when the
@@ -19,6 +19,9 @@ _SMALL, _FEW, _MOST_PICKED = 32, 64, 0.25
 _OWN_REDUCTION = 1400
 # Picked eigenvectors are rejected if a relative residual, or an overlap, is larger than this.
 _MOST_ERROR, _MOST_SECTION_ERROR = 1e-12, 1e-15
+# At these sizes divide and conquer leaves BLAS's threads spinning for longer than it ran, and
+# MRRR, which wakes none, is about as quick. Its pairs must be as good, or they are rejected.
+_QUIET_SIZES, _MOST_QUIET_ERROR = range(64, 321), 1e-14
 # Rows of the tridiagonal form that usually hold k pairs, on a spectrum that falls as 1/j.
 _SECTION_FACTOR, _SECTION_EXTRA = 3, 30
 # A matrix is scaled by the reciprocal of its unit, which must not overflow.
@@ -37,8 +40,11 @@ def _check(info: int) -> None:
         raise LinAlgError(f"LAPACK could not solve the eigenproblem (info={info}).")
 
 
-def eigenpairs(matrix: Array) -> tuple[Array, Array]:
+def eigenpairs(matrix: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """All the eigenvalues, descending, and the eigenvectors as rows."""
+    quiet = len(matrix) in _QUIET_SIZES and matrix.dtype.kind == "f"
+    if quiet and (pairs := _Tridiagonal(matrix, n_jobs).everything()):
+        return pairs
     values, vectors, info = routine(matrix, "syevd", "heevd")(matrix, lower=1)
     _check(info)
     return values[::-1], vectors.T[::-1]
@@ -91,6 +97,22 @@ class _Tridiagonal:
             found = self._pairs(k, slice(0, size))
         return found and (found[0] * self.unit, self._carried_back(found[1]))
 
+    def everything(self) -> tuple[Array, Array] | None:
+        """By MRRR; None if that fails, as it can on tight clusters."""
+        _, values, columns, info = lapack.dstemr(
+            self.diagonal, np.append(self.off, 0), 0, 0, 0, 0, 0
+        )
+        if info:
+            return None
+        values, vectors = values[::-1], columns.T[::-1].copy()
+        # Close eigenvalues leave overlaps of about 1e-13, which one Newton step squares.
+        skew = times(Operand(vectors), vectors, 1) - np.eye(len(values))
+        vectors -= combine(skew / 2, Operand(vectors), 1)
+        exact = self._residual(values, vectors) < _MOST_QUIET_ERROR * values[0]
+        if not (exact and np.abs(skew).max() ** 2 < _MOST_QUIET_ERROR / len(values)):
+            return None
+        return values * self.unit, self._carried_back(vectors)
+
     def _has_more_than(self, values: Array) -> bool:
         """Whether any other eigenvalue is above the last of these."""
         low = values[-1] + 2 * _MOST_SECTION_ERROR * values[0]
@@ -109,14 +131,20 @@ class _Tridiagonal:
         columns, info = lapack.dstein(diagonal, off, values, *one_block)
         values, vectors = values[::-1], np.zeros((k, len(self.diagonal)))
         vectors[:, rows] = columns.T[::-1]
-        residuals = vectors * (self.diagonal - values[:, None])
-        residuals[:, 1:] += vectors[:, :-1] * self.off
-        residuals[:, :-1] += vectors[:, 1:] * self.off
         skew = times(Operand(columns.T), columns.T, 1) - np.eye(k)
         # A block must do as well as the whole would, for small eigenvalues too.
         most = _MOST_ERROR if whole else _MOST_SECTION_ERROR
-        exact = np.abs(residuals).max() < most * values[0] and np.abs(skew).max() < _MOST_ERROR
-        return (values, vectors) if exact and not info else None
+        exact = self._residual(values, vectors) < most * values[0]
+        return (
+            (values, vectors) if exact and np.abs(skew).max() < _MOST_ERROR and not info else None
+        )
+
+    def _residual(self, values: Array, vectors: Array) -> float:
+        """The largest entry of any pair's residual."""
+        residuals = vectors * (self.diagonal - values[:, None])
+        residuals[:, 1:] += vectors[:, :-1] * self.off
+        residuals[:, :-1] += vectors[:, 1:] * self.off
+        return float(np.abs(residuals).max())
 
     def _carried_back(self, rows: Array) -> Array:
         k = len(rows)
@@ -157,7 +185,8 @@ class Eigensystem:
 
     def _everything(self) -> tuple[Array, Array]:
         if self._all is None:
-            self._all = eigenpairs(self._matrix) if self.size else (np.empty(0), self._matrix)
+            matrix = self._matrix
+            self._all = eigenpairs(matrix, self._n_jobs) if self.size else (np.empty(0), matrix)
         return self._all
 
     def values(self) -> Array:
