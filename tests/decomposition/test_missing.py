@@ -156,7 +156,7 @@ def test_a_gap_gets_its_conditional_mean(rng, correlated, dtype, k):
     for row, filled in zip(gappy, pca.impute(gappy), strict=True):
         seen = ~np.isnan(row)
         want = pca.mean_ + C[:, seen] @ np.linalg.solve(C[seen][:, seen], (row - pca.mean_)[seen])
-        assert_allclose(filled, want, atol=1e-8)
+        assert_allclose(filled, want, rtol=0, atol=1e-10)
         assert_array_equal(filled[seen], row[seen])
 
 

@@ -32,6 +32,9 @@ MOST_STEPS = 1500
 LEAST_NOISE = 1e-12
 # The least variance of anything, as a share of the total.
 LEAST_VARIANCE = 1e-20
+# A solve, and each correction of it, leaves an error of epsilon times the condition number times
+# the last. Up to this condition number one correction is enough.
+_ILL_CONDITIONED = 1e9
 # Below this share of the total variance changes count as absolute, since rounding never settles.
 _FAINT = 1e-8
 # Cells in the temporaries of one block of rows: 2 MB each.
@@ -89,6 +92,8 @@ class Gaussian:
         least = LEAST_NOISE * squared(self.factors).sum(axis=0) + LEAST_VARIANCE
         self.noise = np.maximum(residual + level * squared(axes).sum(axis=0), least)
         self._table = _pairs(self.factors / np.sqrt(self.noise))
+        condition = (squared(self.factors) / self.noise).sum()  # at most
+        self._corrections = 1 if condition < _ILL_CONDITIONED else 3
         self._n_jobs = n_jobs
 
     def blocks(self, rows: int) -> list[slice]:
@@ -108,12 +113,13 @@ class Gaussian:
             )
 
         # With little noise and few cells the matrices are nearly singular. So solve for `z`
-        # rather than multiply by the inverse, and correct it once from the cells' own errors.
+        # rather than multiply by the inverse, and correct it from the cells' own errors.
         identity = np.broadcast_to(np.eye(k), precision.shape)
         solved = np.linalg.solve(precision, np.dstack([evidence(rows).conj(), identity]))
         z, covariance = solved[:, :, 0].conj(), solved[:, :, 1:]
-        unexplained = evidence(rows - times(z, self.factors, self._n_jobs)) - z
-        z = z + np.einsum("ia,iab->ib", unexplained, covariance)
+        for _ in range(self._corrections):
+            unexplained = evidence(rows - times(z, self.factors, self._n_jobs)) - z
+            z = z + np.einsum("ia,iab->ib", unexplained, covariance)
         return np.where(gaps, times(z, self.factors, self._n_jobs), rows), covariance
 
 
