@@ -124,13 +124,13 @@ def assert_complete(matrix, values, vectors):
 def test_all_pairs_to_working_precision(spectrum):
     for n in (63, 64, 150, 320, 321):
         matrix = with_spectrum(SPECTRA[spectrum](n))
-        assert_complete(matrix, *_lapack.eigenpairs(lower_only(matrix), None))
+        assert_complete(matrix, *_lapack.Eigensystem(lower_only(matrix))._everything())
 
 
 def test_middling_matrices_leave_the_threads_of_blas_asleep(monkeypatch):
     monkeypatch.delattr(_lapack.lapack, "dsyevd")
     matrix = with_spectrum(SPECTRA["power"](128))
-    assert_complete(matrix, *_lapack.eigenpairs(matrix, None))
+    assert_complete(matrix, *_lapack.Eigensystem(matrix).leading(len(matrix)))
 
 
 @pytest.mark.parametrize("fault", ["reported", "wrong value", "repeated vector"])
@@ -148,4 +148,4 @@ def test_a_failure_of_mrrr_is_caught(fault, monkeypatch):
     dstemr = _lapack.lapack.dstemr
     monkeypatch.setattr(_lapack.lapack, "dstemr", failing)
     matrix = with_spectrum(SPECTRA["power"](80))
-    assert_complete(matrix, *_lapack.eigenpairs(matrix, None))
+    assert_complete(matrix, *_lapack.Eigensystem(matrix).leading(len(matrix)))

@@ -15,7 +15,7 @@ from ..._ops.operand import EPSILON32, EPSILON64, is_single, working_type
 from . import _costs
 from ._finish import find_nulls
 from ._gram import carried_back, measured
-from ._lapack import Eigensystem, eigenpairs, routine
+from ._lapack import Eigensystem, routine
 from ._problem import Eigenpairs, Request, Setting, count_for_share, listed
 from ._refine import refine
 from ._rows import deflated, independent, mix, overlaps, row_norms, straightened
@@ -108,9 +108,9 @@ class _Lanczos:
         squares = np.einsum("ka,ab,kb->k", last, gram, last.conj()).real
         return np.asarray(unit * np.sqrt(np.maximum(squares, 0)))
 
-    def outline(self) -> Array:
+    def outline(self, system: Eigensystem) -> Array:
         """Gauss quadrature: how many eigenvalues each Ritz value stands for; 1 once it settles."""
-        values, vectors = eigenpairs(self.projected(), self.data.n_jobs)
+        values, vectors = system.leading(system.size)
         counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
         counts[self.residuals(vectors) < 0.1 * values] = 1
         return listed(np.maximum(values, 0), counts)
@@ -173,7 +173,7 @@ def _iterate(
     found = mix(vectors, lanczos.basis[:size], data.n_jobs)
     if trusted < k:
         return _past_the_rank(data, live, values[:trusted], found, lanczos)
-    return Eigenpairs(values[:k], found, lanczos.outline(), False)
+    return Eigenpairs(values[:k], found, lanczos.outline(system), False)
 
 
 def _past_the_rank(

@@ -40,11 +40,8 @@ def _check(info: int) -> None:
         raise LinAlgError(f"LAPACK could not solve the eigenproblem (info={info}).")
 
 
-def eigenpairs(matrix: Array, n_jobs: int | None) -> tuple[Array, Array]:
+def _divide_and_conquer(matrix: Array) -> tuple[Array, Array]:
     """All the eigenvalues, descending, and the eigenvectors as rows."""
-    quiet = len(matrix) in _QUIET_SIZES and matrix.dtype.kind == "f"
-    if quiet and (pairs := _Tridiagonal(matrix, n_jobs).everything()):
-        return pairs
     values, vectors, info = routine(matrix, "syevd", "heevd")(matrix, lower=1)
     _check(info)
     return values[::-1], vectors.T[::-1]
@@ -134,10 +131,9 @@ class _Tridiagonal:
         skew = times(Operand(columns.T), columns.T, 1) - np.eye(k)
         # A block must do as well as the whole would, for small eigenvalues too.
         most = _MOST_ERROR if whole else _MOST_SECTION_ERROR
-        exact = self._residual(values, vectors) < most * values[0]
-        return (
-            (values, vectors) if exact and np.abs(skew).max() < _MOST_ERROR and not info else None
-        )
+        residual = self._residual(values, vectors)
+        exact = residual < most * values[0] and np.abs(skew).max() < _MOST_ERROR
+        return (values, vectors) if exact and not info else None
 
     def _residual(self, values: Array, vectors: Array) -> float:
         """The largest entry of any pair's residual."""
@@ -184,9 +180,11 @@ class Eigensystem:
         return self._reduced
 
     def _everything(self) -> tuple[Array, Array]:
+        matrix = self._matrix
+        if self._all is None and self.size in _QUIET_SIZES and matrix.dtype.kind == "f":
+            self._all = self._tridiagonal().everything()
         if self._all is None:
-            matrix = self._matrix
-            self._all = eigenpairs(matrix, self._n_jobs) if self.size else (np.empty(0), matrix)
+            self._all = _divide_and_conquer(matrix) if self.size else (np.empty(0), matrix)
         return self._all
 
     def values(self) -> Array:
