@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from eigenspace._base import threads
+from eigenspace._base.execution import checkpoint
 
 # How long a test waits for another thread before it gives up and fails.
 PATIENCE = 60
@@ -158,7 +159,7 @@ def test_a_checkpoint_ends_a_step_when_another_thread_fails(failing):
         if (threading.current_thread() is caller) == (failing == "caller"):
             raise KeyError(failing)
         for _ in range(100 * PATIENCE):
-            threads.checkpoint()
+            checkpoint()
             threading.Event().wait(0.01)
         finished.append(True)
 
@@ -166,4 +167,4 @@ def test_a_checkpoint_ends_a_step_when_another_thread_fails(failing):
     with pytest.raises(KeyError, match="caller" if failing == "caller" else "worker"):
         threads.run_tasks(task, range(3), 3)
     assert not finished
-    threads.checkpoint()  # the failure is forgotten
+    checkpoint()  # the failure is forgotten

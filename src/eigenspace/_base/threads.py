@@ -18,6 +18,8 @@ from typing import TypeVar
 
 import threadpoolctl
 
+from .execution import CancelledError, Execution, current
+
 T = TypeVar("T")
 
 # Multiply-adds that pay for waking one more thread, which takes about 0.1 ms.
@@ -87,8 +89,9 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, allowed_cores() + 1 + int(n_jobs))
 
 
-def threads_for(work: float, n_jobs: int | None) -> int:
-    """The threads worth using on `work` multiply-adds."""
+def threads_for(work: float, n_jobs: int | None = None) -> int:
+    """The threads worth using on `work` multiply-adds, of those that the context allows."""
+    n_jobs = current().n_jobs if n_jobs is None else n_jobs
     if n_jobs is None and work < 2 * WORK_PER_THREAD:
         return 1
     return max(1, min(thread_count(n_jobs), int(work // WORK_PER_THREAD)))
@@ -122,23 +125,6 @@ def strand_count(threads: int) -> int:
 _FINISHED = object()
 
 
-class _AbandonedError(Exception):
-    """Unwinds a step whose job has failed on another thread."""
-
-
-class _Running(threading.local):
-    failed: threading.Event | None = None  # of the job that this thread is taking steps of
-
-
-_running = _Running()
-
-
-def checkpoint() -> None:
-    """Let Ctrl-C, or a failure on another thread, end a step whose length cannot be foreseen."""
-    if _running.failed is not None and _running.failed.is_set():
-        raise _AbandonedError
-
-
 def _steps(task: Callable[[T], Iterator[object] | None], item: T) -> Generator[object, None, None]:
     yield from task(item) or ()
 
@@ -150,7 +136,7 @@ def run_tasks(
 
     A long task is a generator that yields between steps, each of which any thread may take. After
     an exception on any thread, Ctrl-C included, the others stop at their next step or
-    `checkpoint`, and only then is it raised.
+    `checkpoint`, and only then is it raised. A step must not yield inside a context of its own.
     """
     if threads <= 1 or len(items) <= 1:
         for item in items:
@@ -160,24 +146,23 @@ def run_tasks(
 
     queue = deque(_steps(task, item) for item in items)
     failed = threading.Event()
+    on_progress = current().on_progress
 
     def drain() -> None:
-        outer, _running.failed = _running.failed, failed
         try:
-            while not failed.is_set():
-                try:
-                    steps = queue.popleft()
-                except IndexError:
-                    return
-                if next(steps, _FINISHED) is not _FINISHED:
-                    queue.append(steps)
-        except _AbandonedError:
+            with Execution(1, on_progress, failed):  # the threads are all taken
+                while not failed.is_set():
+                    try:
+                        steps = queue.popleft()
+                    except IndexError:
+                        return
+                    if next(steps, _FINISHED) is not _FINISHED:
+                        queue.append(steps)
+        except CancelledError:
             pass  # the thread that failed has the error
         except BaseException:
             failed.set()
             raise
-        finally:
-            _running.failed = outer
 
     def assist(worker: Future[None]) -> None:
         if worker.set_running_or_notify_cancel():

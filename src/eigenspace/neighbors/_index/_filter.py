@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..._base.execution import checkpoint
 from ..._base.memory import require_memory
-from ..._base.threads import WORK_PER_STEP, checkpoint, run_tasks, spans, threads_for
+from ..._base.threads import WORK_PER_STEP, run_tasks, spans, threads_for
 from ..._base.types import Array, Tick
 from ..._kernels import projection
 from ..._kernels.ranking import Points, Ranking
