@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenspace as es
 from eigenspace._base import threads
-from eigenspace._ops.moments import accumulate
-from eigenspace._ops.product import project
+from eigenspace._matrix.moments import accumulate
+from eigenspace._matrix.product import project
 from eigenspace.neighbors._index import Index
 
 # Seconds after which a test that hangs is failed instead.

@@ -7,7 +7,7 @@ exist are left alone, since their purpose is to stay as an earlier release wrote
 import runpy
 from pathlib import Path
 
-from eigenspace._base.storage import VERSION
+from eigenspace._storage.codec import VERSION
 
 TESTS = Path(__file__).parents[1] / "tests" / "_base"
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from ._base.storage import Saveable, read_model
+from ._storage.codec import Saveable, read_model
 
 
 def load(path: str | os.PathLike[str]) -> Any:

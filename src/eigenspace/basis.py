@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._base.storage import Saveable
+from ._base.arguments import check_choice, check_integer
 from ._base.types import Array
-from ._base.validation import check_choice, check_integer, raise_not_finite, read_numbers
+from ._input.arrays import raise_not_finite, read_numbers
+from ._storage.codec import Saveable
 from ._unitary import Completed, Dense, Harmonic, Unitary, as_matrix, in_double
 
 __all__ = ["Basis"]

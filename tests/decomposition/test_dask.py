@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import eigenspace as es
-from eigenspace._ops.moments import Moments
+from eigenspace._matrix.moments import Moments
 from eigenspace.decomposition import _projection, _stream
 
 NAMES = list("abcdef")

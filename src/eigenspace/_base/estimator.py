@@ -10,12 +10,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .containers import CONTAINERS, as_frame
-from .frames import feature_names
+from .._input.arrays import read_rows
+from .._input.frames import feature_names
+from .._input.output import CONTAINERS, as_frame
+from .._storage.codec import Saveable
+from .arguments import check_choice
 from .routing import MetadataConsumer
-from .storage import Saveable
 from .types import Array, Rows
-from .validation import check_choice, read_rows
 
 # Column names listed in an error, before the rest are left out.
 _NAMES_SHOWN = 5

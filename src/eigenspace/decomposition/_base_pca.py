@@ -6,19 +6,13 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
-from .._base.containers import like_input
+from .._base.arguments import check_flag, check_integer, check_number
 from .._base.estimator import Transformer
-from .._base.frames import is_sparse
 from .._base.progress import progress_bar
 from .._base.types import Array, Rows
-from .._base.validation import (
-    check_flag,
-    check_integer,
-    check_number,
-    raise_not_finite,
-    read_rows,
-    read_weights,
-)
+from .._input.arrays import raise_not_finite, read_rows, read_weights
+from .._input.frames import is_sparse
+from .._input.output import like_input
 from . import _gaussian, _monitoring, _projection, _summary
 from ._choice import Choice, check_n_components
 from ._dask import is_dask, known_columns, map_rows

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._base.arguments import is_integer
 from .._base.types import Array
-from .._base.validation import is_integer
 from ._gavish_donoho import gavish_donoho
 from ._mle import most_likely_rank
 

@@ -4,7 +4,7 @@ import functools
 from typing import Any, Self
 
 from .._base.types import Array
-from .._ops.moments import divisor
+from .._matrix.moments import divisor
 from ._stream import Lazy, Stream
 from ._streaming import StreamingEstimator, rows_awaited
 

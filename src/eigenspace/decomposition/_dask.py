@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.containers import as_frame
-from .._base.frames import feature_names, is_instance, is_sparse
 from .._base.memory import describe_bytes, require_memory
 from .._base.types import Array, Rows
-from .._base.validation import raise_not_finite, read_rows, read_weights
-from .._ops.moments import Moments
+from .._input.arrays import raise_not_finite, read_rows, read_weights
+from .._input.frames import feature_names, is_instance, is_sparse
+from .._input.output import as_frame
+from .._matrix.moments import Moments
 from ._fitted import result_type
 from ._stream import moments_of
 

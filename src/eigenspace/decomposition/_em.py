@@ -21,7 +21,7 @@ import scipy.linalg
 
 from .._base.threads import spans
 from .._base.types import Array
-from .._ops.product import project
+from .._matrix.product import project
 
 # The fit ends when one more step changes no parameter by more than this, relatively.
 TOLERANCE = 1e-6

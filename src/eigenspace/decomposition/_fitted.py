@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base.arguments import check_number
 from .._base.types import Array, Rows
-from .._base.validation import check_number
 from ._model import Model
 from ._rest import rest_count, rest_variance
 from .solvers import Request, Spectrum

@@ -4,9 +4,9 @@ import functools
 from dataclasses import replace
 from typing import Any, Self
 
+from .._base.arguments import check_integer
 from .._base.types import Array
-from .._base.validation import check_integer
-from .._ops.moments import divisor
+from .._matrix.moments import divisor
 from ._base_pca import BasePCA
 from ._choice import Choice, check_n_components, what_to_keep
 from ._fitted import Fitted

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.frames import is_sparse
+from .._base.arguments import is_integer
 from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array, Rows
-from .._base.validation import is_integer, raise_not_finite
+from .._input.arrays import raise_not_finite
+from .._input.frames import is_sparse
 from . import _em
 from ._model import Model
 from ._outline import discarded

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.frames import is_sparse
+from .._base.arguments import check_choice
 from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array, Rows
-from .._base.validation import check_choice
-from .._ops.product import project
+from .._input.frames import is_sparse
+from .._matrix.product import project
 from ._model import Model
 from ._outline import discarded
 

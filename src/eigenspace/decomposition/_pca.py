@@ -4,17 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.frames import feature_names
+from .._base.arguments import check_choice
 from .._base.progress import progress_bar
 from .._base.types import Array, Tick
-from .._base.validation import (
-    MissingValueError,
-    check_choice,
-    raise_not_finite,
-    read_numbers,
-    read_weights,
-)
-from .._ops.columns import count_rows
+from .._input.arrays import MissingValueError, raise_not_finite, read_numbers, read_weights
+from .._input.frames import feature_names
+from .._matrix.columns import count_rows
 from ._base_pca import BasePCA
 from ._choice import Choice, what_to_keep
 from ._dask import distributed_moments, is_dask

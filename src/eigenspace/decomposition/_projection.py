@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base.types import Array, Rows, Tick
-from .._ops.product import project, residual_norms
+from .._matrix.product import project, residual_norms
 from ._fitted import Fitted, result_type
 
 

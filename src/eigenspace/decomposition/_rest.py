@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._base.types import Array, Rows
-from .._ops.operand import EPSILON32, EPSILON64, input_epsilon, is_single
-from .._ops.product import residual_norms
+from .._matrix.operand import EPSILON32, EPSILON64, input_epsilon, is_single
+from .._matrix.product import residual_norms
 from .solvers import Request, Spectrum, most_components
 
 # The shares of the total below which the difference keeps fewer than about three digits from

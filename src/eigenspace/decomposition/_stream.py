@@ -8,13 +8,14 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from .._base.arguments import check_integer, check_number
 from .._base.estimator import not_fitted
-from .._base.frames import is_sparse
 from .._base.memory import require_memory
 from .._base.types import Array, Rows, Tick
-from .._base.validation import check_integer, check_number, raise_not_finite, read_weights
-from .._ops.columns import measure_columns
-from .._ops.moments import Moments, accumulate
+from .._input.arrays import raise_not_finite, read_weights
+from .._input.frames import is_sparse
+from .._matrix.columns import measure_columns
+from .._matrix.moments import Moments, accumulate
 from ._fitted import check_saved, result_type
 
 T = TypeVar("T")

@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, Self
 
+from .._base.arguments import check_flag, check_integer, check_number
 from .._base.estimator import Estimator, not_fitted
 from .._base.progress import progress_bar
 from .._base.threads import thread_count
 from .._base.types import Array
-from .._base.validation import check_flag, check_integer, check_number, read_weights
+from .._input.arrays import read_weights
 from ._dask import distributed_moments, is_dask
 from ._stream import Stream
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._base.arguments import is_integer
 from .._base.memory import require_memory
 from .._base.types import Array, Tick
-from .._base.validation import is_integer
 from ._decode import MOST_PIXELS, Decoder
 from ._labels import label_array
 from ._splits import originals

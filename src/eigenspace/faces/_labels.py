@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.types import Array
-from ..neighbors._labels import encode
+from .._input.labels import encode
 
 __all__ = ["encode", "joined", "label_array", "read_labels"]
 

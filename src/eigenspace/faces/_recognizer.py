@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base.arguments import check_choice, check_integer, check_number
 from .._base.estimator import Classifier
-from .._base.frames import is_instance
 from .._base.types import Array
-from .._base.validation import check_choice, check_integer, check_number, read_numbers
+from .._input.arrays import read_numbers
+from .._input.frames import is_instance
 from ..decomposition import PCA
 from ..neighbors._index import Index
 from ._calibration import calibrate

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from .._base.types import Array
-from .._ops.product import project
+from .._matrix.product import project
 from ..decomposition import PCA
 
 METHODS = ("eigen", "fisher")

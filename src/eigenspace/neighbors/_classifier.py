@@ -7,8 +7,8 @@ import numpy as np
 
 from .._base.estimator import Classifier
 from .._base.types import Array, Rows
-from .._base.validation import read_weights
-from ._labels import (
+from .._input.arrays import read_weights
+from .._input.labels import (
     Labels,
     add_targets,
     check_comparable,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base.arguments import check_choice
 from .._base.types import Array
-from .._base.validation import check_choice
 
 _ROOTED = ("euclidean", "l2")
 METRICS = (*_ROOTED, "sqeuclidean", "cosine")

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.arguments import check_choice
 from .._base.progress import progress_bar
 from .._base.types import Array, Rows
-from .._base.validation import check_choice, raise_not_finite
+from .._input.arrays import raise_not_finite
 from ._graph import MODES, Matches
 from ._metric import index_bound, reported
 from ._searcher import Gallery, UnlabelledSearcher

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple, Self
 
+from .._base.arguments import check_choice, check_flag, check_integer
 from .._base.estimator import Estimator
 from .._base.progress import progress_bar
 from .._base.threads import thread_count
 from .._base.types import Array, Rows
-from .._base.validation import check_choice, check_flag, check_integer
+from .._input.labels import Labels
 from ._graph import MODES, Matches, put_self_first
 from ._index import Index
-from ._labels import Labels
 from ._metric import METRICS, effective_metric, reported
 
 # scikit-learn's names, and the index's.

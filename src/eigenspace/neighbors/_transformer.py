@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
+from .._base.arguments import check_choice, check_integer
 from .._base.estimator import Transformer
 from .._base.types import Rows
-from .._base.validation import check_choice, check_integer
 from ._graph import MODES, Matches
 from ._searcher import Gallery, UnlabelledSearcher
 

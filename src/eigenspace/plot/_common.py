@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._base.arguments import check_integer
 from .._base.types import Array
-from .._base.validation import check_integer, read_numbers
+from .._input.arrays import read_numbers
 from ..faces._labels import encode, read_labels
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.validation import read_numbers
+from .._input.arrays import read_numbers
 from ..basis import Basis
 from ._common import (
     axes,

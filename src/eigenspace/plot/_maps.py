@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._base.arguments import is_integer
 from .._base.types import Array
-from .._base.validation import is_integer, read_numbers
+from .._input.arrays import read_numbers
 from ._common import LITERAL, MOST_NAMES, axes, groups, legend, pca_of, rows_of, scores_of
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.types import Array
-from .._base.validation import read_numbers
+from .._input.arrays import read_numbers
 from ..basis import Basis
 from ._common import LITERAL, axes, leading, pca_of, read_counts
 

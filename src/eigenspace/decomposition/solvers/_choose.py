@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..._base.types import Array, Rows
-from ..._ops.moments import divisor
+from ..._matrix.moments import divisor
 from . import _costs, _covariance, _full, _gram, _krylov
 from ._finish import finish
 from ._problem import Eigenpairs, Request, Setting, Spectrum, check_count

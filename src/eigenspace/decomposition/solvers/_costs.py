@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..._base.frames import is_sparse
 from ..._base.types import Array, Rows
-from ..._ops.operand import is_single
+from ..._input.frames import is_sparse
+from ..._matrix.operand import is_single
 
 # Multiply-adds a second in float64; float32 is twice as quick, and exact bytes about 3.5 times.
 _RATE = 36e9

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.types import Array, Rows
-from ..._ops.centred import Centred
-from ..._ops.columns import Columns, measure_columns
-from ..._ops.moments import Moments, accumulate, add_outer
-from ..._ops.operand import EPSILON32, EPSILON64, input_epsilon, is_single, working_type
+from ..._matrix.centred import Centred
+from ..._matrix.columns import Columns, measure_columns
+from ..._matrix.moments import Moments, accumulate, add_outer
+from ..._matrix.operand import EPSILON32, EPSILON64, input_epsilon, is_single, working_type
 from ._finish import finish
 from ._lapack import Eigensystem, graded_eigenpairs, routine
 from ._problem import SINGLE_TOLERANCE, Eigenpairs, Request, Setting, Spectrum, listed

@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.memory import require_memory
 from ..._base.types import Array
 from ..._kernels.projection import orient
-from ..._ops.operand import EPSILON32, EPSILON64
+from ..._matrix.operand import EPSILON32, EPSILON64
 from ._problem import Eigenpairs, Setting, Spectrum, count_for_share, most_components
 from ._rows import deflated, independent, mix, overlaps, straightened
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import qr, svd
 
-from ..._base.frames import is_sparse
 from ..._base.memory import require_memory
 from ..._base.types import Array, Rows
+from ..._input.frames import is_sparse
 from ._gram import measured
 from ._problem import Eigenpairs, Request, Setting, listed
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..._base.types import Array, Rows
-from ..._ops.centred import Centred
-from ..._ops.columns import measure_columns
-from ..._ops.operand import EPSILON32, EPSILON64, input_epsilon, is_single
+from ..._matrix.centred import Centred
+from ..._matrix.columns import measure_columns
+from ..._matrix.operand import EPSILON32, EPSILON64, input_epsilon, is_single
 from ._finish import arithmetic_floor
 from ._problem import Eigenpairs, Request, Setting
 from ._refine import solve_squares

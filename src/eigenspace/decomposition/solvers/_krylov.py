@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._base.memory import memory_limit, require_memory
 from ..._base.types import Array, Rows
-from ..._ops.centred import Centred
-from ..._ops.operand import EPSILON32, EPSILON64, is_single, working_type
+from ..._matrix.centred import Centred
+from ..._matrix.operand import EPSILON32, EPSILON64, is_single, working_type
 from . import _costs
 from ._finish import find_nulls
 from ._gram import carried_back, measured

@@ -8,8 +8,8 @@ from scipy.linalg import LinAlgError, lapack, svd
 from ..._base.threads import run_tasks, thread_count
 from ..._base.types import Array
 from ..._kernels.tridiagonal import Reduction
-from ..._ops.operand import Operand
-from ..._ops.product import combine, times
+from ..._matrix.operand import Operand
+from ..._matrix.product import combine, times
 from ._problem import listed
 
 # Finding every eigenvector by divide and conquer is quicker than picking some out when the

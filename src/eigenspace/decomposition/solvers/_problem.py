@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.types import Array, Rows, Tick
-from ..._ops.centred import Centred
-from ..._ops.columns import Columns
-from ..._ops.moments import LARGEST_SINGLE, SMALLEST_SINGLE, divisor
-from ..._ops.operand import EPSILON32
+from ..._matrix.centred import Centred
+from ..._matrix.columns import Columns
+from ..._matrix.moments import LARGEST_SINGLE, SMALLEST_SINGLE, divisor
+from ..._matrix.operand import EPSILON32
 
 # An eigenvalue is doubtful when rounding could change it by more than this share, for float32 or
 # float16 input and for other input.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._base.types import Array
-from ..._ops.centred import Centred
-from ..._ops.operand import EPSILON64
+from ..._matrix.centred import Centred
+from ..._matrix.operand import EPSILON64
 from ._lapack import Eigensystem, graded_eigenpairs
 from ._problem import Eigenpairs, Setting, listed
 from ._rows import mix, overlaps

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..._base.types import Array
-from ..._ops.operand import Operand
-from ..._ops.product import combine, times
-from ..._ops.scatter import scatter
+from ..._matrix.operand import Operand
+from ..._matrix.product import combine, times
+from ..._matrix.scatter import scatter
 from ._lapack import routine
 
 

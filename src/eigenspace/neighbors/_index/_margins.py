@@ -42,8 +42,8 @@ import numpy as np
 from ..._base.types import Array
 from ..._kernels.projection import LONGEST_SUM
 from ..._kernels.sketch import CODE_NORM, LEAST_STEP
-from ..._ops.operand import FLOAT64, Operand
-from ..._ops.product import times
+from ..._matrix.operand import FLOAT64, Operand
+from ..._matrix.product import times
 from ._layout import Layout
 
 _U = 2.0**-24

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._base.threads import run_tasks, spans, threads_for
 from ..._base.types import Array
-from ..._base.validation import raise_not_finite
+from ..._input.arrays import raise_not_finite
 from ..._kernels import covariance, ranking, sketch
-from ..._ops.operand import FLOAT64, NATIVE
-from ..._ops.scatter import READ_COST
+from ..._matrix.operand import FLOAT64, NATIVE
+from ..._matrix.scatter import READ_COST
 from ._layout import padded
 
 # Norms outside this range make squared distances overflow float64, or lose their digits.

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from eigenspace import reference
-from eigenspace._ops.centred import Centred
-from eigenspace._ops.columns import measure_columns
-from eigenspace._ops.operand import is_single
+from eigenspace._matrix.centred import Centred
+from eigenspace._matrix.columns import measure_columns
+from eigenspace._matrix.operand import is_single
 
 
 def centred(X, weights=None, scale=None, center=True, n_jobs=None):

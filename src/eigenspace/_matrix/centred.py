@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.frames import is_sparse
 from .._base.memory import aligned_zeros
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
+from .._input.frames import is_sparse
 from .._kernels.projection import add_round_trip, project
 from . import sparse
 from .columns import Columns, bring_near

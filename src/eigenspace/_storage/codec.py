@@ -11,9 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base.types import Array
+from .._input.frames import is_instance
 from .archive import PLAIN_KINDS, Archive, write_archive
-from .frames import is_instance
-from .types import Array
 
 FORMAT = "eigenspace"
 VERSION = 1

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from .memory import require_memory
-from .types import Array
+from .._base.memory import require_memory
+from .._base.types import Array
 
 MANIFEST = "manifest"
 # Booleans, numbers, times and fixed-width text: the types that NumPy writes without pickling.

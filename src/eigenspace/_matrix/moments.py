@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.frames import is_sparse
 from .._base.types import Array, Rows, Tick
-from .._base.validation import raise_not_finite
+from .._input.arrays import raise_not_finite
+from .._input.frames import is_sparse
 from .._kernels import covariance as kernel
 from . import sparse
 from .columns import bring_near, check_range, count_rows, measure_columns, widest_range

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from .._base.arguments import check_choice
+from .._base.types import Array, Rows
 from .frames import is_instance, is_sparse
-from .types import Array, Rows
-from .validation import check_choice
 
 CONTAINERS = ("default", "pandas", "polars")
 

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 import zarr
 from numpy.testing import assert_array_equal
 
-from eigenspace._base.frames import feature_names
-from eigenspace._base.validation import raise_not_finite, read_rows, read_weights
+from eigenspace._input.arrays import raise_not_finite, read_rows, read_weights
+from eigenspace._input.frames import feature_names
 
 GAP = [[1.0, np.nan], [3.0, 4.0]]
 LISTS = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]

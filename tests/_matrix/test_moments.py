@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from eigenspace import reference
-from eigenspace._ops import scatter
-from eigenspace._ops.moments import Moments, accumulate
+from eigenspace._matrix import scatter
+from eigenspace._matrix.moments import Moments, accumulate
 
 NATIVE = ["float64", "float32", "float16", "uint8"]
 # The widest tile has 48 columns; a block has 256 rows, or 512 of bytes.

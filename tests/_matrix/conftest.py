@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eigenspace._base import threads
-from eigenspace._ops import centred, operand, product, scatter, sparse
+from eigenspace._matrix import centred, operand, product, scatter, sparse
 
 
 def _inside_junk(X, order, step):

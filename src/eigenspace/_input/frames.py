@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .types import Array, Rows
+from .._base.types import Array, Rows
 
 NUMERIC_KINDS = "biufc"
 

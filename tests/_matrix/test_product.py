@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from eigenspace import reference
-from eigenspace._ops.product import project, residual_norms
+from eigenspace._matrix.product import project, residual_norms
 
 
 def result_type(dtype):
@@ -136,7 +136,7 @@ def test_sparse_rows(isa, container, dtype, n_jobs, problem, rng):
 
 
 def test_rows_on_disk(stored, n_jobs, problem, monkeypatch):
-    monkeypatch.setattr("eigenspace._ops.operand._DISK_BYTES", 12_000)  # two tasks in each read
+    monkeypatch.setattr("eigenspace._matrix.operand._DISK_BYTES", 12_000)  # two tasks in each read
     X, W, options = problem(200, 20, 5, "float32")
     scores = project(stored(X), W, np.float32, n_jobs=n_jobs, **options)
     assert_array_equal(scores, expected(X, W, **options))

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.frames import is_sparse
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
-from .._base.validation import raise_not_finite
+from .._input.arrays import raise_not_finite
+from .._input.frames import is_sparse
 from . import sparse
 from .operand import Operand, working_type
 from .scatter import READ_COST, column_sums

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._base.frames import is_sparse
 from .._base.threads import WORK_PER_STEP, WORK_PER_THREAD, run_tasks, spans, threads_for
 from .._base.types import Array, Rows, Tick
-from .._base.validation import raise_not_finite
+from .._input.arrays import raise_not_finite
+from .._input.frames import is_sparse
 from .._kernels import projection as kernel
 from . import sparse
 from .operand import CONVERTED_CELLS, FLOAT64, NATIVE, Operand, disk_spans, working_type
