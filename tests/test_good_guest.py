@@ -19,7 +19,7 @@ import eigenspace as es
 from eigenspace._base import threads
 from eigenspace._matrix.moments import accumulate
 from eigenspace._matrix.product import project
-from eigenspace.neighbors._index import Index
+from eigenspace._search._index import Index
 
 # Seconds after which a test that hangs is failed instead.
 PATIENCE = 120

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -13,3 +14,6 @@ Rows: TypeAlias = Any
 
 # Told how many more rows are done, possibly from a worker thread.
 Tick: TypeAlias = Callable[[int], object]
+
+# NumPy has no bfloat16, so points of that type are held as their 16 bits, under this name.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base.types import Array
-from ..neighbors._index import Index
+from .._search._index import Index
 from ._space import fit_space
 from ._splits import originals, picture_numbers
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.threads import spans
 from .._base.types import Array
-from ..neighbors._index import Index
+from .._search._index import Index
 from ._labels import encode, joined
 
 # Neighbours held at once while looking for distinct people: some tens of megabytes.

@@ -13,8 +13,8 @@ from .._base.estimator import Classifier
 from .._base.types import Array
 from .._input.arrays import read_numbers
 from .._input.frames import is_instance
+from .._search._index import Index
 from ..decomposition import PCA
-from ..neighbors._index import Index
 from ._calibration import calibrate
 from ._decode import grey_pixels
 from ._gallery import Gallery

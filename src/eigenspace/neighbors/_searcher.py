@@ -8,8 +8,8 @@ from .._base.progress import progress_bar
 from .._base.threads import thread_count
 from .._base.types import Array, Rows
 from .._input.labels import Labels
+from .._search._index import Index
 from ._graph import MODES, Matches, put_self_first
-from ._index import Index
 from ._metric import METRICS, effective_metric, reported
 
 # scikit-learn's names, and the index's.

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 from eigenspace import reference
 from eigenspace._base import threads
-from eigenspace.neighbors._index import Index, _filter, _margins, _plan, _shares
-from eigenspace.neighbors._index._filter import Filter
-from eigenspace.neighbors._index._layout import Layout
+from eigenspace._search._index import Index, _filter, _margins, _plan, _shares
+from eigenspace._search._index._filter import Filter
+from eigenspace._search._index._layout import Layout
 
 
 def decaying(rng, n, d):

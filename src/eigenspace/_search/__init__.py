@@ -1,0 +1,1 @@
+"""Exact search: the engines behind `Index` and the neighbour estimators."""
