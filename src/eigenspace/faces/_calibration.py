@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._base.types import Array
-from .._search._index import Index
+from .._search.dense import DenseEngine
+from .._search.query import Nearest
 from ._space import fit_space
 from ._splits import originals, picture_numbers
 
@@ -37,10 +38,10 @@ def calibrate(rows: Array, codes: Array, n_components: int | None, method: str) 
         if gallery.all() or gallery.sum() < 2:
             continue
         space, points = fit_space(rows[gallery], codes[gallery], n_components, method)
-        squares, _ = Index(points).nearest(space.embed(rows[~gallery]), 1)
-        known.append(squares[probes[~gallery], 0])
-        strange.append(squares[strangers[~gallery], 0])
-    return equal_error_point(np.sqrt(np.concatenate(known)), np.sqrt(np.concatenate(strange)))
+        distances = DenseEngine(points).search(space.embed(rows[~gallery]), Nearest(1)).distances
+        known.append(distances[probes[~gallery]])
+        strange.append(distances[strangers[~gallery]])
+    return equal_error_point(np.concatenate(known), np.concatenate(strange))
 
 
 def equal_error_point(known: Array, strange: Array) -> float:

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._base.threads import spans
 from .._base.types import Array
-from .._search._index import Index
+from .._search.dense import DenseEngine
+from .._search.query import Nearest
 from ._labels import encode, joined
 
 # Neighbours held at once while looking for distinct people: some tens of megabytes.
@@ -21,7 +22,7 @@ class Gallery:
     """
 
     def __init__(
-        self, index: Index, labels: Array, paths: Array, numbers: Array, issued: int
+        self, index: DenseEngine, labels: Array, paths: Array, numbers: Array, issued: int
     ) -> None:
         self.index = index
         self.labels = labels
@@ -33,7 +34,7 @@ class Gallery:
     @classmethod
     def of(cls, points: Array, labels: Array, paths: Array) -> Self:
         """A gallery of these pictures alone."""
-        return cls(Index(points), labels, paths, np.arange(len(labels)), len(labels))
+        return cls(DenseEngine(points), labels, paths, np.arange(len(labels)), len(labels))
 
     def including(self, points: Array, labels: Array, paths: Array) -> "Gallery":
         """This gallery and more pictures."""
@@ -52,7 +53,7 @@ class Gallery:
             raise ValueError(f"Nobody in the gallery has the label {label!r}.")
         if not (kept := self.codes != code).any():
             raise ValueError(f"Cannot forget {label!r}, the only person in the gallery.")
-        index = Index(self.index.points()[kept])
+        index = DenseEngine(self.index.points()[kept])
         return Gallery(index, self.labels[kept], self.paths[kept], self.numbers[kept], self.issued)
 
     def code_of(self, label: Any) -> int | None:
@@ -64,15 +65,15 @@ class Gallery:
         top = min(top, len(self.classes))
         # However they fall, this many pictures show at least `top` people.
         enough = 1 + int(np.sort(np.bincount(self.codes))[::-1][: top - 1].sum())
-        squares = np.empty((len(points), top))
+        distances = np.empty((len(points), top))
         positions = np.empty((len(points), top), np.int64)
         for span in spans(0, len(points), max(1, _BLOCK_NEIGHBOURS // enough)):
-            near_squares, near = self.index.nearest(points[span], enough)
+            near_distances, near = self.index.search(points[span], Nearest(enough)).table()
             # One key for each query and person; `unique` finds where each first occurs.
             keys = self.codes[near] + len(self.classes) * np.arange(len(near))[:, None]
             is_repeat = np.ones(near.shape, bool)
             is_repeat.flat[np.unique(keys, return_index=True)[1]] = False
             chosen = np.argsort(is_repeat, axis=1, kind="stable")[:, :top]
-            squares[span] = np.take_along_axis(near_squares, chosen, axis=1)
+            distances[span] = np.take_along_axis(near_distances, chosen, axis=1)
             positions[span] = np.take_along_axis(near, chosen, axis=1)
-        return np.sqrt(squares), positions
+        return distances, positions

@@ -13,7 +13,7 @@ from .._base.estimator import Classifier
 from .._base.types import Array
 from .._input.arrays import read_numbers
 from .._input.frames import is_instance
-from .._search._index import Index
+from .._search.dense import DenseEngine
 from ..decomposition import PCA
 from ._calibration import calibrate
 from ._decode import grey_pixels
@@ -318,7 +318,7 @@ class FaceRecognizer(Classifier):
         ):
             raise ValueError("The pictures, the components and the gallery do not agree in shape.")
         gallery = Gallery(
-            Index(points),
+            DenseEngine(points),
             read_labels(state["labels"], count),
             _read_paths(state["paths"], count),
             numbers,
