@@ -18,19 +18,28 @@ def _fingerprint(value):
     return value
 
 
+def folder():
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eigenspace-bench"
+
+
 def on_disk(function):
-    """Keep the array that `function` returns, keyed by its source and its arguments."""
+    """Keep the array or sparse matrix that `function` returns, keyed by source and arguments."""
 
     @functools.wraps(function)
     def cached(*args):
         key = repr([inspect.getsource(function), *map(_fingerprint, args)])
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        path = root / "eigenspace-bench" / f"{function.__name__}-{zlib.crc32(key.encode()):x}.npy"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.getpid()}.npy")
-            np.save(draft, function(*args))
+        stem = folder() / f"{function.__name__}-{zlib.crc32(key.encode()):x}"
+        dense, sparse = stem.with_suffix(".npy"), stem.with_suffix(".npz")
+        if not (dense.exists() or sparse.exists()):
+            value = function(*args)
+            stem.parent.mkdir(parents=True, exist_ok=True)
+            path = sparse if scipy.sparse.issparse(value) else dense
+            draft = stem.with_suffix(f".{os.getpid()}{path.suffix}")
+            if path is sparse:
+                scipy.sparse.save_npz(draft, value, compressed=False)
+            else:
+                np.save(draft, value)
             draft.replace(path)
-        return np.load(path)
+        return np.load(dense) if dense.exists() else scipy.sparse.load_npz(sparse)
 
     return cached

@@ -44,3 +44,29 @@ def embeddings(model):
             feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             vectors[batch] = network.run(None, feed)[0].mean(axis=1)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+@on_disk
+def flattened(model):
+    """The embeddings, changed to stand in for models whose vectors all point much the same way.
+
+    Each variance along the principal axes becomes its square root. A common vector is then added,
+    so that two unrelated texts have a cosine near 0.75, and rows return to unit length.
+    """
+    X = embeddings(model)
+    X -= X.mean(axis=0)
+    variances, axes = np.linalg.eigh((X.T @ X).astype(np.float64))
+    gains = np.maximum(variances, 1e-6 * variances[-1]) ** -0.25  # null axes stay null
+    X = X @ ((axes * gains) @ axes.T).astype(np.float32)
+    X /= np.sqrt(np.mean(np.einsum("nd,nd->n", X, X)))
+    common = np.random.default_rng(0).standard_normal(X.shape[1], np.float32)
+    X += common * (3**0.5 / np.linalg.norm(common))
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+@on_disk
+def tfidf():
+    """The definitions through scikit-learn's `TfidfVectorizer`, as float32 CSR."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(dtype=np.float32).fit_transform(definitions()).sorted_indices()
