@@ -12,10 +12,14 @@ endif
 tile_options = ['warning_level=2', 'werror=true']
 tile_tables = []
 foreach name, flags : instruction_sets
+  tile_args = ['-DES_VECTOR_HEADER="vector_@0@.h"'.format(name.split('_')[0])]
+  foreach flag : flags
+    tile_args += gcc_flag + flag
+  endforeach
   tile_tables += static_library(
     name,
     tile_sources,
-    c_args: flags + '-DES_VECTOR_HEADER="vector_@0@.h"'.format(name.split('_')[0]),
+    c_args: tile_args,
     gnu_symbol_visibility: 'hidden',
     override_options: tile_options,
   )
