@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._base.arguments import check_choice
-from .._base.progress import progress_bar
+from .._base.execution import reporting
 from .._base.types import Array, Rows
 from .._input.arrays import raise_not_finite
+from .._search.query import Within
 from ._graph import MODES, Matches
-from ._metric import index_bound, reported
 from ._searcher import Gallery, UnlabelledSearcher
 
 
@@ -158,21 +158,13 @@ class NearestNeighbors(UnlabelledSearcher):
         return super()._check_parameters()
 
     def _within(self, gallery: Gallery, queries: Rows | None, radius: Any) -> Matches:
-        index, metric, _ = gallery
-        rows = index.points() if queries is None else queries
-        radii = _read_radius(self.radius if radius is None else radius, len(rows))
-        with progress_bar(self.progress, len(rows), "Searching") as tick:
-
-            def search(batch: Rows, radius: float) -> Matches:
-                bound = index_bound(float(radius), metric)
-                return Matches(*index.within(batch, bound, n_jobs=self.n_jobs, tick=tick))
-
-            if radii.ndim == 0:
-                matches = search(rows, radii.item())
-            else:
-                raise_not_finite(rows)  # A search of one row could not say which it was.
-                matches = Matches.from_rows(list(map(search, rows[:, None], radii)))
-        reported(matches.distances, metric)
+        count = len(gallery.search if queries is None else queries)
+        radii = _read_radius(self.radius if radius is None else radius, count)
+        query = Within(radii.astype(float) if radii.ndim else float(radii))
+        if radii.ndim and queries is not None:
+            raise_not_finite(queries)
+        with reporting(self.n_jobs, self.progress, count, "Searching"):
+            matches = Matches(*gallery.search.search(queries, query))
         return matches.without_self() if queries is None else matches
 
 

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple, Self
 
 from .._base.arguments import check_choice, check_flag, check_integer
 from .._base.estimator import Estimator
-from .._base.progress import progress_bar
+from .._base.execution import Execution, reporting
 from .._base.threads import thread_count
 from .._base.types import Array, Rows
 from .._input.labels import Labels
-from .._search._index import Index
+from .._search.dense import DenseEngine
+from .._search.metrics import METRICS
+from .._search.query import Engine, Nearest
 from ._graph import MODES, Matches, put_self_first
-from ._metric import METRICS, effective_metric, reported
+from ._metric import effective_metric
 
 # scikit-learn's names, and the index's.
 _ALGORITHMS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree": "tree"}
@@ -19,7 +21,7 @@ _ALGORITHMS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree":
 class Gallery(NamedTuple):
     """All that fitting learns. A query reads it once and `partial_fit` replaces it whole."""
 
-    search: Index
+    search: Engine
     metric: str
     outputs: tuple[Labels, ...] = ()
 
@@ -142,9 +144,10 @@ class Searcher(Estimator):
             thread_count(self.n_jobs)
         return effective_metric(self.metric, self.p, self.metric_params)
 
-    def _new_index(self, points: Rows, metric: str) -> Index:
+    def _new_index(self, points: Rows, metric: str) -> Engine:
         algorithm = _ALGORITHMS[self.algorithm]
-        return Index(points, cosine=metric == "cosine", algorithm=algorithm, n_jobs=self.n_jobs)
+        with Execution(self.n_jobs):
+            return DenseEngine(points, metric, algorithm)
 
     def _add(self, X: Any, y: Any = None, classes: Any = None, *, keep: bool) -> None:
         """Store the rows of `X`: after the points already stored if `keep`, else instead."""
@@ -159,7 +162,8 @@ class Searcher(Estimator):
                 )
             rows = self._read_fitted(X)
             outputs = self._add_labels(old.outputs, len(rows), y, classes)
-            self._gallery = Gallery(old.search.extended(rows, self.n_jobs), metric, outputs)
+            with Execution(self.n_jobs):
+                self._gallery = Gallery(old.search.extended(rows), metric, outputs)
         else:
             rows, names = self._read(X)
             outputs = self._add_labels((), len(rows), y, classes)
@@ -175,18 +179,18 @@ class Searcher(Estimator):
     def _nearest(self, gallery: Gallery, queries: Rows | None, k: int) -> tuple[Array, Array]:
         """The `k` nearest. With no queries, those of each stored point, starting with itself."""
         index = gallery.search
-        rows = index.points() if queries is None else queries
+        count = len(index if queries is None else queries)
         if k > len(index):
             raise ValueError(
                 f"Expected n_neighbors <= n_samples_fit, but {k} neighbours"
                 f"{' (counting each point itself)' if queries is None else ''} are needed and "
-                f"n_samples_fit = {len(index)}, n_samples = {len(rows)}."
+                f"n_samples_fit = {len(index)}, n_samples = {count}."
             )
-        with progress_bar(self.progress, len(rows), "Searching") as tick:
-            distances, indices = index.nearest(rows, k, n_jobs=self.n_jobs, tick=tick)
+        with reporting(self.n_jobs, self.progress, count, "Searching"):
+            distances, indices = index.search(queries, Nearest(k)).table()
         if queries is None:
             put_self_first(indices)
-        return reported(distances, gallery.metric), indices
+        return distances, indices
 
     def _neighbors(
         self, gallery: Gallery, queries: Rows | None, n_neighbors: int | None = None
