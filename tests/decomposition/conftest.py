@@ -7,7 +7,7 @@ import pytest
 
 import eigenspace as es
 from eigenspace import reference
-from eigenspace.decomposition.solvers import SOLVERS
+from eigenspace._linalg.solvers import SOLVERS
 
 
 @pytest.fixture(params=["auto", *SOLVERS])

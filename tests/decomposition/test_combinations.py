@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
 import eigenspace as es
-from eigenspace.decomposition.solvers import SOLVERS
+from eigenspace._linalg.solvers import SOLVERS
 
 K = 3
 

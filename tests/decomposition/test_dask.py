@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose
 
 import eigenspace as es
 from eigenspace._matrix.moments import Moments
-from eigenspace.decomposition import _projection, _stream
+from eigenspace.decomposition._model import scores as _projection
+from eigenspace.decomposition._stream import stream as _stream
 
 NAMES = list("abcdef")
 

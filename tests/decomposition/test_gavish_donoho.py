@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eigenspace as es
-from eigenspace.decomposition._gavish_donoho import gavish_donoho, marchenko_pastur_median
+from eigenspace.decomposition._rank.gavish_donoho import gavish_donoho, marchenko_pastur_median
 
 RULE = "gavish-donoho"
 

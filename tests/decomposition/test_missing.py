@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eigenspace as es
-from eigenspace.decomposition import _em
+from eigenspace.decomposition._missing import em as _em
 
 
 def planted(rng, n, d, rank, noise=0.01, dtype=np.float64):

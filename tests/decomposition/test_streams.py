@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import eigenspace as es
-from eigenspace.decomposition import _incremental, _stream
+from eigenspace.decomposition import _incremental
+from eigenspace.decomposition._stream import stream as _stream
 
 STREAMING = [es.IncrementalPCA, es.Covariance]
 

@@ -13,12 +13,15 @@ from .._base.types import Array, Rows
 from .._input.arrays import raise_not_finite, read_rows, read_weights
 from .._input.frames import is_sparse
 from .._input.output import like_input
-from . import _gaussian, _monitoring, _projection, _summary
-from ._choice import Choice, check_n_components
+from .._linalg.solvers import Request
 from ._dask import is_dask, known_columns, map_rows
-from ._fitted import Fitted
-from ._missing import fill
-from .solvers import Request
+from ._missing.fit import fill
+from ._model import density as _gaussian
+from ._model import monitoring as _monitoring
+from ._model import scores as _projection
+from ._model import summary as _summary
+from ._model.model import Fitted
+from ._rank.choice import Choice, check_n_components
 
 T = TypeVar("T")
 

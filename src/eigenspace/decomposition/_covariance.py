@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from .._base.types import Array
 from .._matrix.moments import divisor
-from ._stream import Lazy, Stream
-from ._streaming import StreamingEstimator, rows_awaited
+from ._stream.estimator import StreamingEstimator, rows_awaited
+from ._stream.stream import Lazy, Stream
 
 
 class Covariance(StreamingEstimator):

@@ -19,8 +19,8 @@ from .._input.arrays import raise_not_finite, read_rows, read_weights
 from .._input.frames import feature_names, is_instance, is_sparse
 from .._input.output import as_frame
 from .._matrix.moments import Moments
-from ._fitted import result_type
-from ._stream import moments_of
+from ._model.model import result_type
+from ._stream.stream import moments_of
 
 # The d × d matrices alive at once in a merge (two in, one out, one temporary) or in the solver.
 _MATRICES = 4

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from .._base.arguments import check_integer
 from .._base.types import Array
+from .._linalg.solvers import Request, most_components, solve, solve_moments
 from .._matrix.moments import divisor
 from ._base_pca import BasePCA
-from ._choice import Choice, check_n_components, what_to_keep
-from ._fitted import Fitted
-from ._stream import Lazy, Stream
-from ._streaming import StreamingEstimator, rows_awaited
-from .solvers import Request, most_components, solve, solve_moments
+from ._model.model import Fitted
+from ._rank.choice import Choice, check_n_components, what_to_keep
+from ._stream.estimator import StreamingEstimator, rows_awaited
+from ._stream.stream import Lazy, Stream
 
 
 class IncrementalPCA(StreamingEstimator, BasePCA):

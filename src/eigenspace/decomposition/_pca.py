@@ -9,13 +9,13 @@ from .._base.progress import progress_bar
 from .._base.types import Array, Tick
 from .._input.arrays import MissingValueError, raise_not_finite, read_numbers, read_weights
 from .._input.frames import feature_names
+from .._linalg.solvers import SOLVERS, Request, solve, solve_covariance, solve_moments
 from .._matrix.columns import count_rows
 from ._base_pca import BasePCA
-from ._choice import Choice, what_to_keep
 from ._dask import distributed_moments, is_dask
-from ._fitted import Fitted, result_type
-from ._missing import solve_with_gaps
-from .solvers import SOLVERS, Request, solve, solve_covariance, solve_moments
+from ._missing.fit import solve_with_gaps
+from ._model.model import Fitted, result_type
+from ._rank.choice import Choice, what_to_keep
 
 _SOLVERS = {name: name for name in ("auto", *SOLVERS)}
 _SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}

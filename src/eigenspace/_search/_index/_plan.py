@@ -7,9 +7,9 @@ import numpy as np
 from ..._base.types import Array
 from ..._kernels.ranking import Points
 from ..._kernels.sketch import LEAF, STAGE
+from ..._linalg.solvers import Request, solve
 from ..._matrix.operand import Operand
 from ..._matrix.product import times
-from ...decomposition.solvers import Request, solve
 from . import _costs
 from ._filter import rotate
 from ._layout import Layout, padded

@@ -1,0 +1,56 @@
+"""Small products and orthonormalisation of rows, on our kernels so that BLAS's threads sleep."""
+
+import numpy as np
+
+from .._base.types import Array
+from .._matrix.operand import Operand
+from .._matrix.product import combine, times
+from .._matrix.scatter import scatter
+from .lapack import routine
+
+
+def overlaps(rows: Array, basis: Array, n_jobs: int | None) -> Array:
+    """`rows @ basisᴴ`."""
+    return times(Operand(rows), basis, n_jobs)
+
+
+def mix(coefficients: Array, rows: Array, n_jobs: int | None) -> Array:
+    """`coefficients @ rows`."""
+    if not len(rows):
+        return np.zeros((len(coefficients), rows.shape[1]), rows.dtype)
+    return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows), n_jobs)
+
+
+def deflated(rows: Array, basis: Array, n_jobs: int | None) -> Array:
+    """The rows less their parts along an orthonormal basis."""
+    return rows - mix(overlaps(rows, basis, n_jobs), basis, n_jobs)
+
+
+def row_norms(rows: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("kj,kj->k", rows, rows.conj()).real))
+
+
+def straightened(rows: Array, n_jobs: int | None) -> Array:
+    """Gram-Schmidt, in order, of rows that are already far from dependent."""
+    if not len(rows):
+        return rows
+    gram = scatter(Operand(rows.T), rows.dtype, n_jobs=n_jobs)
+    factor, info = routine(gram, "potrf", "potrf")(gram, lower=1)
+    if info:
+        raise np.linalg.LinAlgError("The components are not independent.")
+    return mix(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows, n_jobs)
+
+
+def independent(rows: Array, floor: float, most: int) -> Array:
+    """Gram-Schmidt of any rows, passing over each that has no more than `floor` left."""
+    kept, count = np.empty_like(rows[:most]), 0
+    for row in rows:
+        if count == most:
+            break
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            along = np.einsum("kj,j->k", kept[:count], row.conj()).conj()
+            row = row - np.einsum("k,kj->j", along, kept[:count])
+        if (size := row_norms(row[None])[0]) > floor:
+            kept[count] = row / size
+            count += 1
+    return kept[:count]

@@ -1,0 +1,220 @@
+"""Expectation-maximisation of principal components from rows with gaps.
+
+Expectation: the mean and covariance of each row's scores, given its observed cells, under a
+Gaussian with the current components and, for the rest, independent noise in each column.
+Maximisation: the regression of each column on the scores, over the rows where it is observed.
+Without gaps this is subspace iteration, so it agrees with plain PCA.
+
+Probabilistic PCA, with one noise level for all columns, does not do: where a component lies on
+few columns and they are missing, it is inferred from columns that are merely noisy, which
+feeds back into the fit and inflates its variance however many rows there are.
+
+Every row has its own `k × k` matrices, but they are all sums over its cells of one table of
+pairwise products, so they come from the projection kernel run on the byte mask.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from ..._base.threads import spans
+from ..._base.types import Array
+from ..._matrix.product import project
+
+# The fit ends when one more step changes no parameter by more than this, relatively.
+TOLERANCE = 1e-6
+# Reached only when the observed cells hardly determine the model.
+MOST_STEPS = 1500
+# The least noise in a column, as a share of its variance. Noiseless data would drive it to zero,
+# and the matrices of a row with fewer observed cells than components would be singular.
+LEAST_NOISE = 1e-12
+# The least variance of anything, as a share of the total.
+LEAST_VARIANCE = 1e-20
+# A solve, and each correction of it, leaves an error of epsilon times the condition number times
+# the last. Up to this condition number one correction is enough.
+_ILL_CONDITIONED = 1e9
+# Below this share of the total variance changes count as absolute, since rounding never settles.
+_FAINT = 1e-8
+# Cells in the temporaries of one block of rows: 2 MB each.
+_BLOCK_CELLS = 2**18
+# How fast the longest extrapolation grows while extrapolations succeed, and falls otherwise.
+_REACH_GROWTH = 4
+
+
+class Estimate(NamedTuple):
+    """What is iterated, in units where the data's total variance is near 1."""
+
+    loadings: Array  # (k, d): components times standard deviations, in any rotation
+    mean: Array
+    residual: Array  # (d,): each column's variance off the components
+
+
+def times(left: Array, right: Array, n_jobs: int | None) -> Array:
+    """`left @ right` in double precision, on our own kernel and threads."""
+    if right.dtype.kind == "c" and left.dtype.kind != "c":
+        pairs = np.ascontiguousarray(right).view(np.float64)
+        return times(left, pairs, n_jobs).view(np.complex128)
+    return project(left, right.conj().T, np.result_type(left, right), n_jobs=n_jobs)
+
+
+def squared(values: Array) -> Array:
+    """`|values|²`."""
+    result: Array = (values * values.conj()).real
+    return result
+
+
+def _pairs(rows: Array) -> Array:
+    """For each column `c` of `rows`, the lower triangle of `c cᴴ`."""
+    first, second = np.tril_indices(len(rows))
+    table: Array = (rows[first] * rows[second].conj()).T
+    return table
+
+
+def _hermitian(triangles: Array, size: int) -> Array:
+    first, second = np.tril_indices(size)
+    matrices = np.empty((len(triangles), size, size), triangles.dtype)
+    matrices[:, second, first] = triangles.conj()
+    matrices[:, first, second] = triangles
+    return matrices
+
+
+class Gaussian:
+    """Centred rows as `z @ factors` plus independent noise, for a standard normal `z`."""
+
+    def __init__(self, axes: Array, variances: Array, residual: Array, n_jobs: int | None) -> None:
+        k, d = axes.shape
+        # The noise also lies along the axes, at its mean level, so the factors carry the rest.
+        level = residual.sum() / max(d - k, 1)
+        self.lengths = np.sqrt(np.maximum(variances - level, 0))
+        self.factors = self.lengths[:, None] * axes
+        least = LEAST_NOISE * squared(self.factors).sum(axis=0) + LEAST_VARIANCE
+        self.noise = np.maximum(residual + level * squared(axes).sum(axis=0), least)
+        self._table = _pairs(self.factors / np.sqrt(self.noise))
+        condition = (squared(self.factors) / self.noise).sum()  # at most
+        self._corrections = 1 if condition < _ILL_CONDITIONED else 3
+        self._n_jobs = n_jobs
+
+    def blocks(self, rows: int) -> list[slice]:
+        """Slices of as many rows as `complete` should be given at a time."""
+        k, d = self.factors.shape
+        return spans(0, rows, max(k, _BLOCK_CELLS // max(d, k * k)))
+
+    def complete(self, rows: Array, gaps: Array) -> tuple[Array, Array]:
+        """`rows` with the expected values at their `gaps`, and the covariance of each row's `z`."""
+        k = len(self.factors)
+        precision = _hermitian(times((~gaps).view(np.uint8), self._table, self._n_jobs), k)
+        precision += np.eye(k)
+
+        def evidence(errors: Array) -> Array:
+            return times(
+                np.where(gaps, 0, errors / self.noise), self.factors.conj().T, self._n_jobs
+            )
+
+        # With little noise and few cells the matrices are nearly singular. So solve for `z`
+        # rather than multiply by the inverse, and correct it from the cells' own errors.
+        identity = np.broadcast_to(np.eye(k), precision.shape)
+        solved = np.linalg.solve(precision, np.dstack([evidence(rows).conj(), identity]))
+        z, covariance = solved[:, :, 0].conj(), solved[:, :, 1:]
+        for _ in range(self._corrections):
+            unexplained = evidence(rows - times(z, self.factors, self._n_jobs)) - z
+            z = z + np.einsum("ia,iab->ib", unexplained, covariance)
+        return np.where(gaps, times(z, self.factors, self._n_jobs), rows), covariance
+
+
+def principal(estimate: Estimate) -> tuple[Array, Array, Array]:
+    """The rotation, the variances and the orthonormal axes of the loadings."""
+    rotation, deviations, axes = scipy.linalg.svd(estimate.loadings, full_matrices=False)
+    return rotation, np.maximum(deviations**2, LEAST_VARIANCE), axes
+
+
+def step(
+    values: Array, gaps: Array, weights: Array, center: bool, n_jobs: int | None, old: Estimate
+) -> Estimate:
+    """One expectation and one maximisation. `values` is zero at the gaps; `weights` sum to 1."""
+    rotation, variances, axes = principal(old)
+    gaussian = Gaussian(axes, variances, old.residual, n_jobs)
+    k, d = axes.shape
+    whiten = axes / np.sqrt(variances)[:, None]
+    # A row's gaps blur its scores by their share of `z` and by their own noise.
+    overlap_table, noise_table = _pairs(axes), _pairs(whiten * np.sqrt(gaussian.noise))
+    gains = gaussian.lengths[:, None] / np.sqrt(variances)
+
+    size = k + center  # the mean is the loading of a constant score
+    first, second = np.tril_indices(size)
+    normal = np.zeros((d, len(first)), values.dtype)
+    targets = np.zeros((d, size), values.dtype)
+    overall = np.zeros((size, size), values.dtype)
+    power, seen = np.zeros(d), np.zeros(d)
+    for span in gaussian.blocks(len(values)):
+        block, weight, missing = values[span], weights[span], gaps[span].view(np.uint8)
+        completed, doubt = gaussian.complete(block - old.mean, gaps[span])
+        scores = np.ones((len(block), size), values.dtype)
+        scores[:, :k] = times(completed, whiten.conj().T, n_jobs)
+        overlap = gains * _hermitian(times(missing, overlap_table, n_jobs), k)
+        moments = scores.conj()[:, :, None] * scores[:, None, :]
+        moments[:, :k, :k] += overlap.conj().swapaxes(1, 2) @ doubt @ overlap
+        moments[:, :k, :k] += _hermitian(times(missing, noise_table, n_jobs), k)
+        moments *= weight[:, None, None]
+        overall += moments.sum(axis=0)
+        normal += times(1 - missing.T, moments[:, first, second], n_jobs)
+        targets += times(block.T, scores.conj() * weight[:, None], n_jobs)
+        power += np.einsum("i,ij->j", weight, squared(block))
+        seen += np.einsum("i,ij->j", weight, 1 - missing)
+
+    systems = _hermitian(normal, size)
+    # For a column with fewer observed cells than scores, and for scores that do not vary.
+    systems[:, :k, :k] += (LEAST_NOISE * seen)[:, None, None] * np.eye(k)
+    slopes = np.linalg.solve(systems, targets[:, :, None])[:, :, 0].T
+    residual = (power - np.einsum("kd,dk->d", slopes.conj(), targets).real) / seen
+    mean, covariance = old.mean, overall[:k, :k]
+    if center:
+        mean = slopes[k] + np.einsum("k,kd->d", overall[k, :k], slopes[:k])
+        covariance = covariance - np.outer(overall[:k, k], overall[k, :k])
+    spread, frame = scipy.linalg.eigh(covariance)
+    loadings = times((frame * np.sqrt(np.maximum(spread, 0))).conj().T, slopes[:k], n_jobs)
+    # Turned to face the old loadings, so that successive ones can be compared and extrapolated.
+    turn, _ = scipy.linalg.polar(times(loadings, axes.conj().T, n_jobs))
+    loadings = times(times(rotation, turn.conj().T, n_jobs), loadings, n_jobs)
+    return Estimate(loadings, mean, np.maximum(residual, 0))
+
+
+def _change(old: Estimate, new: Estimate) -> float:
+    """The largest change of a component, the mean or the noise, relative to its own spread."""
+    rotation, variances, _ = principal(old)
+    variances = np.maximum(variances, _FAINT)
+    moved = np.einsum("ki,kd->id", rotation.conj(), new.loadings - old.loadings)
+    return max(
+        float(np.sqrt(np.max(squared(moved).sum(axis=1) / variances))),
+        float(np.sqrt(squared(new.mean - old.mean).sum() / variances[-1])),
+        np.abs(new.residual - old.residual).sum() / (old.residual.sum() + _FAINT**0.5),
+    )
+
+
+def converge(advance: Callable[[Estimate], Estimate], start: Estimate) -> tuple[Estimate, float]:
+    """Iterate to `TOLERANCE` or for `MOST_STEPS`; gives the estimate and its last change.
+
+    Close eigenvalues make plain steps crawl, so each pair of them is extrapolated (Varadhan and
+    Roland's SQUAREM). Like the steps themselves, that moves away from a wrong set of components.
+    """
+    reach = 1.0
+    for _ in range(0, MOST_STEPS, 3):
+        once = advance(start)
+        twice = advance(once)
+        if (change := _change(once, twice)) <= TOLERANCE:
+            break
+        slope = [b - a for a, b in zip(start, once, strict=True)]
+        bend = [c - b - s for b, c, s in zip(once, twice, slope, strict=True)]
+        speed, turn = (np.sqrt(sum(squared(part).sum() for part in v)) for v in (slope, bend))
+        stride = min(max(speed / turn, 1.0), reach) if turn else 1.0
+        loadings, mean, residual = (
+            a + 2 * stride * s + stride**2 * b for a, s, b in zip(start, slope, bend, strict=True)
+        )
+        far = Estimate(loadings, mean, np.maximum(residual, twice.residual / _REACH_GROWTH))
+        start = advance(far)
+        if _change(far, start) > stride * _REACH_GROWTH * change:
+            start, reach = twice, max(1.0, stride / _REACH_GROWTH)
+        elif stride == reach:
+            reach *= _REACH_GROWTH
+    return twice, change

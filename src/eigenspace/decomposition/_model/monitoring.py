@@ -1,0 +1,196 @@
+"""Process monitoring: Hotelling's T², the Q residual, their control limits and contributions."""
+
+import math
+import numbers
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.arguments import check_choice
+from ..._base.memory import require_memory
+from ..._base.threads import spans
+from ..._base.types import Array, Rows
+from ..._input.frames import is_sparse
+from ..._matrix.product import project
+from .outline import discarded
+from .view import Model
+
+# Cells in the double-precision temporaries of one block: 8 MB each.
+_BLOCK_CELLS = 2**20
+# Poles are smoothed over this many times λ/√n, the scatter of a sample eigenvalue. Chosen by
+# simulation: half of it is noisier on small data, and twice leaves a bias on flat spectra.
+_SMOOTHING = 0.5
+# Gaps leave a strong component the observed share of the rows, since the other cells give its
+# scores. One within this factor of a discarded variance has, by simulation, the cube of that share.
+_CLOSE = 4
+# Residuals below this many roundings of the data's size are not evidence of anything.
+_ROUNDINGS = 10
+
+
+class ControlLimits(NamedTuple):
+    """The values that a good new row exceeds with the chosen probability.
+
+    Attributes
+    ----------
+    t2 : float
+        For `hotelling_t2`.
+    q : float
+        For `reconstruction_error`.
+    """
+
+    t2: float
+    q: float
+
+
+def hotelling_t2(X: Rows, model: Model, n_jobs: int | None = None) -> Array:
+    """Each row's sum of squared whitened scores."""
+    statistic: Array = np.square(np.abs(_whitened_scores(X, model, n_jobs))).sum(axis=1)
+    return statistic
+
+
+def contributions(X: Rows, model: Model, statistic: str, n_jobs: int | None = None) -> Array:
+    """Each row's statistic split into a non-negative part for each column.
+
+    Both statistics are the squared length of a vector in the columns' space: the residual for
+    Q, and the whitened scores rotated back for T². The parts are its squared entries.
+    """
+    check_choice("statistic", statistic, ("t2", "q"))
+    n, d = X.shape
+    require_memory(8 * n * d, f"The contributions of {n:,} rows", "Pass only the rows that alarm.")
+    scores = _whitened_scores(X, model, n_jobs) if statistic == "t2" else _scores(X, model, n_jobs)
+    back = model.components.conj().T
+    parts = np.empty((n, d))
+    for span in spans(0, n, max(1, _BLOCK_CELLS // d)):
+        vectors = project(scores[span], back, scores.dtype, n_jobs=n_jobs)
+        if statistic == "q":
+            vectors -= model.deviations(X[span].toarray() if is_sparse(X) else X[span])
+        np.square(np.abs(vectors), out=parts[span])
+    return parts
+
+
+def _scores(X: Rows, model: Model, n_jobs: int | None) -> Array:
+    dtype = np.result_type(X.dtype, model.components.dtype, np.float64)
+    scale = None if model.scale is None else 1 / model.scale.astype(np.float64)
+    return project(X, model.components, dtype, shift=model.mean, scale=scale, n_jobs=n_jobs)
+
+
+def _whitened_scores(X: Rows, model: Model, n_jobs: int | None) -> Array:
+    scores = _scores(X, model, n_jobs)
+    scores /= np.where(model.variances > 0, np.sqrt(model.variances, dtype=np.float64), np.inf)
+    return scores
+
+
+def control_limits(
+    model: Model,
+    outline: Array,
+    *,
+    count: int,
+    weight: float,
+    ddof: float,
+    center: bool,
+    alpha: float,
+    observed: float = 1.0,
+) -> ControlLimits:
+    """The limits that new Gaussian rows exceed with probability `alpha`.
+
+    T² follows an F distribution, and Q a χ² matched in three moments (Pearson). Both assume
+    directions that were not chosen from the sample, so they are corrected by `_overfit`.
+    A `count` of 0 stands for a covariance that is known exactly, and `observed` is the share of
+    the training cells that were not gaps.
+    """
+    from scipy import stats
+
+    if isinstance(alpha, bool) or not isinstance(alpha, numbers.Real) or not 0 < alpha < 1:
+        raise ValueError(
+            f"alpha is the rate of false alarms, between 0 and 1 (such as 0.01), not {alpha!r}."
+        )
+    alpha = float(alpha)
+    floor = _rounding_floor(model)
+    kept = model.variances[model.variances > 0].astype(np.float64)
+    if not model.total_variance:
+        return ControlLimits(0.0, floor)
+    k, d = len(kept), len(model.mean)
+    rest, counts = discarded(outline, len(model.variances), model.discarded_variance, d - k)
+    unit = model.total_variance  # in which cubes cannot overflow
+    kept, rest = kept / unit, rest / unit
+    # A circular complex variable is two real ones of half the variance.
+    parts = 2 if model.components.dtype.kind == "c" else 1
+
+    if count == 0:
+        t2 = stats.chi2.isf(alpha, parts * k) / parts if k else 0
+        q = _pearson(rest, counts, d - k, math.inf, parts, alpha)
+        return ControlLimits(float(t2), max(q * unit, floor))
+
+    rows = max(count, weight)
+    freedom = rows - center
+    if freedom < k + 1:
+        raise ValueError(
+            f"Control limits need rows to spare, but {k} components use up all "
+            f"{rows:,.0f} training rows. Keep fewer components."
+        )
+    unbiased = (1 - ddof / weight) * rows / freedom  # turns the variances into unbiased ones
+    new_row = 1 + center / rows  # a new row also carries the error of the estimated mean
+    closeness = np.minimum(_CLOSE * rest.max(initial=0) / kept, 1)
+    shrinkage, leak = _overfit(kept, rest, counts, freedom * observed ** (1 + 2 * closeness))
+    spare = freedom - k + 1
+    t2 = k * freedom / spare * float(stats.f.isf(alpha, parts * k, parts * spare)) if k else 0.0
+    t2 *= shrinkage * new_row * unbiased
+    q = _pearson(rest, counts, d - k, freedom - k, parts, alpha)
+    if q > 0:
+        q *= new_row * unbiased * (1 + leak / float(np.sum(counts * rest)))
+    return ControlLimits(t2, max(q * unit, floor))
+
+
+def _overfit(kept: Array, rest: Array, counts: Array, freedom: Array) -> tuple[float, float]:
+    """How the kept directions flatter the training rows.
+
+    They were chosen where the sample happened to vary most. Along the sample eigenvector of λ
+    new rows have the variance `λ / |1 + a(λ)|²`, with `a(z) = Σⱼ λⱼ / (z − λⱼ) / n` taken just
+    above the real axis (Ledoit and Péché). The part of `a` from the kept λⱼ only moves variance
+    among them, which the F distribution allows for. The part from the others lowers T² by the
+    first value returned, a factor, and adds the second, a variance, to the mean of Q.
+    `freedom` is `n` for each kept direction.
+    """
+
+    def pull(variances: Array, times: Array | float, own: bool) -> Array:
+        total = np.empty(len(kept), complex)
+        for i, variance in enumerate(kept):
+            step = 1j * _SMOOTHING / math.sqrt(freedom[i])
+            # Two heights, extrapolated to the axis.
+            near, far = (variances / (variance * (1 + h) - variances) for h in (step, 2 * step))
+            terms = times * (2 * near - far)
+            total[i] = terms.sum() - (terms[i] if own else 0)
+        return np.asarray(total / freedom)
+
+    if not kept.size:
+        return 1.0, 0.0
+    among = 1 + pull(kept, 1.0, own=True)
+    before = np.abs(among) ** -2
+    after = np.abs(among + pull(rest, counts, own=False)) ** -2
+    return float(after.sum() / before.sum()), max(float(np.sum(kept * (before - after))), 0.0)
+
+
+def _pearson(
+    variances: Array, counts: Array, dimensions: int, freedom: float, parts: int, alpha: float
+) -> float:
+    """The upper quantile of `Σ λⱼ χ²₁`, from a shifted χ² with the same three moments."""
+    from scipy import stats
+
+    first = float(np.sum(counts * variances))
+    if first <= 0:
+        return 0.0
+    second, third = (float(np.sum(counts * (variances / first) ** p)) for p in (2, 3))
+    # Sampling spreads the eigenvalues. Take off its share of each moment, within what a
+    # spectrum of unit sum can have.
+    second, third = second - 1 / freedom, third - 3 * second / freedom + 2 / freedom**2
+    second = max(second, 1 / dimensions)
+    third = min(max(third, second**2), second**1.5)
+    degrees = parts * second**3 / third**2
+    return first * (1 + (float(stats.chi2.isf(alpha, degrees)) - degrees) * third / second / parts)
+
+
+def _rounding_floor(model: Model) -> float:
+    """The Q that rounding alone can give, which is the limit when no variance was discarded."""
+    offset = np.linalg.norm(model.deviations(np.zeros(len(model.mean))))
+    epsilon = _ROUNDINGS * float(np.finfo(model.components.dtype).eps)
+    return float((epsilon * offset) ** 2 + epsilon**2 * len(model.mean) * model.total_variance)

@@ -1,0 +1,31 @@
+"""Reading `Spectrum.outline`, the solvers' cheap record of the variances that were not kept."""
+
+import numpy as np
+import scipy.linalg
+
+from ..._base.types import Array
+
+
+def discarded(outline: Array, kept: int, total: float, dimensions: int) -> tuple[Array, Array]:
+    """The positive variances after the first `kept`, and how many times each one counts.
+
+    A direct solver lists every variance once. The Krylov solver gives a quadrature rule whose
+    counts are estimates. Either way they are made to add up to `total`, which is known more
+    accurately, and which is spread over all the `dimensions` if the outline shows none of it.
+    """
+    variances, off_diagonal, counts = outline
+    if off_diagonal.any():
+        variances = scipy.linalg.eigvalsh_tridiagonal(
+            variances, off_diagonal[:-1], lapack_driver="sterf"
+        )
+    order = np.argsort(-variances, kind="stable")[kept:]
+    order = order[variances[order] > 0]
+    variances, counts = variances[order], counts[order]
+    estimated = counts != 1
+    if (mass := np.sum(counts * variances, where=estimated)) > 0:
+        counts[estimated] *= max(total - variances[~estimated].sum(), 0) / mass
+    if total <= 0 or dimensions <= 0:
+        return np.empty(0), np.empty(0)
+    if not variances.size:
+        return np.array([total / dimensions]), np.array([float(dimensions)])
+    return variances * (total / np.sum(counts * variances)), counts

@@ -1,0 +1,1 @@
+"""Choosing how many components to keep."""

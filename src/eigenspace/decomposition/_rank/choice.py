@@ -1,0 +1,50 @@
+"""From the argument `n_components` to what a solver is asked to keep."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..._base.arguments import is_integer
+from ..._base.types import Array
+from .gavish_donoho import gavish_donoho
+from .mle import most_likely_rank
+
+Choice: TypeAlias = int | float | str | None
+
+_RULES = {"mle": most_likely_rank, "gavish-donoho": gavish_donoho}
+
+
+def check_n_components(value: Any) -> Choice:
+    """`value` as a plain count, share of variance, name of a rule, or None."""
+    if value is None or (isinstance(value, str) and value in _RULES):
+        return value
+    if is_integer(value) and value >= 0:
+        return int(value)
+    if isinstance(value, float | np.floating) and 0 < value < 1:
+        return float(value)
+    raise ValueError(
+        "n_components must be a count, a share of variance strictly between 0 and 1, "
+        f"'mle', 'gavish-donoho' or None, not {value!r}."
+    )
+
+
+def what_to_keep(
+    choice: Choice, n_samples: float, n_features: int, is_complex: bool
+) -> int | float | Callable[[Array], int] | None:
+    """The `keep` of a solver's request. `n_samples` is 0 if only a covariance is known."""
+    if not isinstance(choice, str):
+        return choice
+    if not n_samples:
+        raise ValueError(
+            f"n_components={choice!r} needs the number of rows, which a covariance does not give."
+        )
+    if choice == "mle" and is_complex:
+        raise ValueError("n_components='mle' assumes real data. Try 'gavish-donoho'.")
+    if choice == "mle" and n_samples < n_features:
+        raise ValueError(
+            f"n_components='mle' needs n_samples >= n_features, but n_samples={n_samples:g} "
+            f"and n_features={n_features}. Try 'gavish-donoho'."
+        )
+    return functools.partial(_RULES[choice], n_samples=n_samples, n_features=n_features)

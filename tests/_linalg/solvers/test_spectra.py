@@ -1,0 +1,129 @@
+"""The solvers on planted spectra that are hard for squaring and for Lanczos."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from eigenspace import reference
+from eigenspace._linalg.solvers import SOLVERS, Request, solve
+from eigenspace._linalg.solvers import costs as _costs
+from eigenspace._linalg.solvers.driver import choose
+
+SHAPES = [(600, 400), (400, 600)]
+
+
+def planted(shape, variances, dtype=np.float64, seed=0):
+    """Centred rows whose covariance has exactly those eigenvalues, and zeros."""
+    rng, (n, d), rank = np.random.default_rng(seed), shape, len(variances)
+
+    def basis(size):
+        columns = rng.normal(size=(size, rank))
+        if np.dtype(dtype).kind == "c":
+            columns = columns + 1j * rng.normal(size=(size, rank))
+        return np.linalg.qr(columns - columns.mean(axis=0))[0]
+
+    return (basis(n) * np.sqrt((n - 1) * np.asarray(variances)) @ basis(d).T).astype(dtype)
+
+
+def assert_orthonormal(rows, tolerance=1e-11):
+    assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), atol=tolerance)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(120, 60), (60, 120)])
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_variances_over_eighteen_orders_of_magnitude(solver, shape, dtype):
+    variances = np.logspace(0, -18, 40)
+    found = solve(planted(shape, variances, dtype), Request(45, solver=solver))
+    assert_allclose(found.variances[:40], variances, rtol=1e-5)
+    assert_array_equal(found.variances[40:], 0)
+    assert_orthonormal(found.components)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("tail", [2, 300])
+def test_small_variances_of_float32_data(solver, shape, tail):
+    X = planted(shape, np.r_[np.linspace(1, 0.1, 6), 1e-7 / np.arange(1, tail + 1)], np.float32)
+    found = solve(X, Request(8, solver=solver))
+    assert_allclose(found.variances, reference.pca(X, 8).variances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_one_collinear_float32_column_is_null(solver):
+    X = np.random.default_rng(0).normal(size=(500, 20)) * np.logspace(0, -1.4, 20)
+    found = solve(np.c_[X, X.sum(axis=1)].astype(np.float32), Request(solver=solver))
+    assert np.count_nonzero(found.variances) == 20
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_null_direction_does_not_displace_a_smaller_real_one(solver):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(400, 3)) * [4, 1e-2, 1e-3] + [1e8, 0, 0]).astype(np.float32)
+    found = solve(X, Request(1, solver=solver))
+    assert found.variances[0] > 0
+    assert_allclose(found.variances, reference.pca(X, 1).variances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128])
+class TestKrylov:
+    def test_an_eigenvalue_with_more_copies_than_a_block(self, shape, dtype):
+        variances = np.r_[np.full(30, 9.0), 0.5 ** np.arange(8), np.linspace(1e-3, 1e-4, 300)]
+        found = solve(planted(shape, variances, dtype), Request(32, solver="krylov"))
+        assert_allclose(found.variances, variances[:32], rtol=1e-5)
+        assert_orthonormal(found.components)
+
+    def test_rank_below_the_count(self, shape, dtype):
+        found = solve(planted(shape, [5, 3, 1], dtype), Request(10, solver="krylov"))
+        assert found.solver == "krylov"
+        assert_allclose(found.variances, [5, 3, 1] + [0] * 7, rtol=1e-5)
+        assert_orthonormal(found.components)
+
+    def test_a_share_of_the_variance(self, shape, dtype):
+        variances = 1 / np.arange(1, 301) ** 2
+        found = solve(planted(shape, variances, dtype), Request(0.95, solver="krylov"))
+        k = np.searchsorted(np.cumsum(variances), 0.95 * variances.sum()) + 1
+        assert found.solver == "krylov"
+        assert_allclose(found.variances, variances[:k], rtol=1e-5)
+
+    def test_a_flat_spectrum_is_handed_over(self, shape, dtype):
+        variances = np.linspace(1.01, 1, 399)
+        found = solve(planted(shape, variances, dtype), Request(40, solver="krylov"))
+        assert found.solver in ("covariance_eigh", "gram")
+        assert_allclose(found.variances, variances[:40], rtol=1e-5)
+
+
+def test_krylov_does_not_take_a_tiny_eigenvalue_for_zero():
+    found = solve(planted((600, 400), [1, 1e-17]), Request(3, solver="krylov"))
+    assert_allclose(found.variances, [1, 1e-17, 0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "krylov"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_full_far_off_column_among_sparse_ones(solver, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) * (rng.random(shape) < 0.1) * 9 / np.arange(1, shape[1] + 1)
+    X[:, 5], X[:, 6] = 1e9 + rng.normal(size=len(X)), 0.1
+    weights = rng.random(len(X))
+    found = solve(sparse.csc_array(X), Request(5, solver=solver), weights)
+    assert found.solver == solver
+    assert_allclose(found.variances, reference.pca(X, 5, weights=weights).variances, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "stored", "keep", "expected"),
+    [
+        (200_000, 384, None, 64, "covariance_eigh"),
+        (360, 10_304, None, 50, "gram"),
+        (6000, 4000, None, 50, "krylov"),
+        (6000, 4000, None, None, "covariance_eigh"),
+        (6000, 4000, None, 2000, "covariance_eigh"),
+        (2000, 2000, None, 100, "krylov"),
+        (2000, 2000, None, 300, "covariance_eigh"),
+        (50_000, 50_000, 10**7, 50, "krylov"),
+    ],
+)
+def test_the_automatic_choice(n, d, stored, keep, expected):
+    assert choose(_costs.Shape(n, d, stored, 2, False), keep) == expected
