@@ -11,8 +11,8 @@ import numpy as np
 from .. import _kernels
 from .._base.threads import thread_count
 from .._base.types import Array
+from .._input.encoder import encode
 from ..faces import FaceRecognizer
-from ..faces._labels import encode
 from ..faces._splits import last_pictures
 from ..neighbors import KNeighborsClassifier
 from ._faces import read_folder

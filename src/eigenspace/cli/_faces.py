@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._input.encoder import encode
 from .._load import load
 from ..faces import FaceRecognizer
 from ..faces._images import Images, label_pictures, list_files, read_pictures
-from ..faces._labels import encode
 from ..faces._splits import folds
 from ._figures import prepare_figures, write_figures
 from ._terminal import Report, accuracy_cells, progress, table

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._base.threads import spans
 from .._base.types import Array
+from .._input.encoder import encode, joined
 from .._search.dense import DenseEngine
 from .._search.query import Nearest
-from ._labels import encode, joined
 
 # Neighbours held at once while looking for distinct people: some tens of megabytes.
 _BLOCK_NEIGHBOURS = 2**20

@@ -12,8 +12,8 @@ import numpy as np
 from .._base.arguments import is_integer
 from .._base.memory import require_memory
 from .._base.types import Array, Tick
+from .._input.labels import label_array
 from ._decode import MOST_PIXELS, Decoder
-from ._labels import label_array
 from ._splits import originals
 
 LabelRule: TypeAlias = str | re.Pattern[str] | Callable[[Path], Any] | None

@@ -12,13 +12,14 @@ from .._base.arguments import check_choice, check_integer, check_number
 from .._base.estimator import Classifier
 from .._base.types import Array
 from .._input.arrays import read_numbers
+from .._input.encoder import encode, joined
 from .._input.frames import is_instance
+from .._input.labels import check_length, label_array, label_values, read_targets
 from .._search.dense import DenseEngine
 from ..decomposition import PCA
 from ._calibration import calibrate
 from ._decode import grey_pixels
 from ._gallery import Gallery
-from ._labels import encode, joined, label_array, read_labels
 from ._space import METHODS, Space, fit_space
 
 Paths: TypeAlias = Iterable[str | os.PathLike[str]] | None
@@ -114,7 +115,10 @@ class FaceRecognizer(Classifier):
                 f"(n, height, width), but the shape is {pictures.shape}."
             )
         rows = pictures.reshape(len(pictures), -1)
-        labels, names = read_labels(labels, len(rows)), _read_paths(paths, len(rows))
+        labels, names = (
+            read_targets(labels, len(rows), "labels", single=True),
+            _read_paths(paths, len(rows)),
+        )
         _, codes = encode(labels)
         space, points = fit_space(rows, codes, count, method)
         gallery = self._checked(Gallery.of(points, labels, names))
@@ -191,7 +195,7 @@ class FaceRecognizer(Classifier):
         """The share of `images`, of shape (n, height, width), for which `predict` is right."""
         rows, _ = self._rows(images)
         predicted = self.predict(rows.reshape(len(rows), *self._shape))
-        pairs = zip(predicted, read_labels(labels, len(rows)), strict=True)
+        pairs = zip(predicted, read_targets(labels, len(rows), "labels", single=True), strict=True)
         # `==` would compare a NumPy label with each item of a tuple.
         return sum(guess in {label} for guess, label in pairs) / len(rows)
 
@@ -207,7 +211,9 @@ class FaceRecognizer(Classifier):
         """
         rows, _ = self._rows(images)
         is_many = isinstance(label, list | range) or getattr(label, "ndim", 0) > 0
-        labels = read_labels(label if is_many else [label] * len(rows), len(rows))
+        labels = read_targets(
+            label if is_many else [label] * len(rows), len(rows), "label", single=True
+        )
         names = _read_paths(paths, len(rows))
         gallery = self._gallery.including(self._space.embed(rows), labels, names)
         self._gallery = self._checked(gallery)
@@ -319,7 +325,7 @@ class FaceRecognizer(Classifier):
             raise ValueError("The pictures, the components and the gallery do not agree in shape.")
         gallery = Gallery(
             DenseEngine(points),
-            read_labels(state["labels"], count),
+            check_length(label_values(state["labels"], "labels", single=True), count, "labels"),
             _read_paths(state["paths"], count),
             numbers,
             check_integer("next_index", state["next_index"], int(numbers.max()) + 1),

@@ -8,11 +8,10 @@ import numpy as np
 from .._base.estimator import Classifier
 from .._base.types import Array, Rows
 from .._input.arrays import read_weights
+from .._input.encoder import Labels, common_type
 from .._input.labels import (
-    Labels,
     add_targets,
     check_comparable,
-    common_type,
     read_targets,
     restore_labels,
     warn_if_column,

@@ -7,7 +7,7 @@ from .._base.estimator import Estimator
 from .._base.execution import Execution, reporting
 from .._base.threads import thread_count
 from .._base.types import Array, Rows
-from .._input.labels import Labels
+from .._input.encoder import Labels
 from .._search.dense import DenseEngine
 from .._search.metrics import METRICS
 from .._search.query import Engine, Nearest

@@ -10,7 +10,8 @@ import numpy as np
 from .._base.arguments import check_integer
 from .._base.types import Array
 from .._input.arrays import read_numbers
-from ..faces._labels import encode, read_labels
+from .._input.encoder import encode
+from .._input.labels import check_length, label_values
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -49,7 +50,8 @@ def groups(labels: Any, count: int) -> list[tuple[Any, Array, Any]]:
     """Each label, with the mask of its rows and its colour."""
     from matplotlib import colormaps
 
-    classes, codes = encode(read_labels(labels, count))
+    labels = check_length(label_values(labels, "labels", single=True), count, "labels")
+    classes, codes = encode(labels)
     colours: Any = [f"C{code}" for code in range(len(classes))]
     if len(classes) > 10:  # the default cycle has ten
         colours = colormaps["turbo"](np.linspace(0, 1, len(classes)))
