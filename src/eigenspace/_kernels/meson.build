@@ -4,6 +4,7 @@ directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_p
 
 modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse', 'tridiagonal']
 modules += ['ranking', 'split', 'sketch', 'search']
+modules += ['postings', 'maxscore']
 
 foreach name : modules
   py.extension_module(

@@ -7,6 +7,7 @@ check their input. The tests hold the fast code to them.
 from ._pca import Decomposition, pca
 from ._products import back_project, covariance, gram, project, residual_norms
 from ._search import distances, nearest, within
+from ._sparse_search import sparse_nearest, sparse_scores, sparse_within
 
 __all__ = [
     "Decomposition",
@@ -18,5 +19,8 @@ __all__ = [
     "pca",
     "project",
     "residual_norms",
+    "sparse_nearest",
+    "sparse_scores",
+    "sparse_within",
     "within",
 ]

@@ -1,0 +1,15 @@
+from collections.abc import Sequence
+
+from eigenspace._base.types import Array
+from eigenspace._kernels.postings import InvertedLists
+
+def search(
+    segments: Sequence[InvertedLists],
+    indptr: Array,
+    columns: Array,
+    values: Array,
+    limits: Array,
+    k: int,
+    allowed: Array | None,
+    margin_unit: float,
+) -> tuple[Array, Array, Array]: ...

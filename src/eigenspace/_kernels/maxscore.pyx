@@ -1,0 +1,467 @@
+"""Exact search of inverted lists, a term at a time, that skips the lists it can do without.
+
+Points are ranked by a *key*: the squared distance, the cosine distance, or minus the product.
+Only `measure` computes keys, as `reference.sparse_scores` defines them. The rest is a filter.
+
+The lists hold rows divided by their norms. Adding up a query's lists, rarest first, gives each
+point a float32 partial sum of its cosine. By Cauchy-Schwarz, the lists not yet read add at most
+`rest * share`: the norms of the unit query and of the unit point over those commoner columns. So
+
+    cosine <= sum + rest * share + margin
+
+and that bounds the key from below. Reading stops once it is cheaper to measure the points that
+this bound cannot rule out.
+
+The margin, for a query of m entries and u = 2**-24. The magnitudes of the products add up to at
+most 1. Rounding the two weights and their product then costs 3u in all, and the sum (m - 1)u.
+Each float64 sum behind a key, a norm or a share has under 2**31 terms, so it is off by at most
+4u, and these come to under 20u. Dropped weights, underflow above the floor of the norms, and the
+test's own float64 arithmetic are far smaller. (m + 32)u covers it all. A squared distance also
+rounds in proportion to the two squared norms, which `SHRINK` and `UNDERFLOW` allow for.
+"""
+
+from libc.math cimport INFINITY, NAN, isnan, sqrt
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from eigenspace._kernels.postings cimport (
+    COSINE, INNER_PRODUCT, RARE, SHARE_STEPS, SQEUCLIDEAN, InvertedLists, Posting, Row, Segment,
+    floored_norm, row_scale, row_square, weight_of,
+)
+
+import numpy as np
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void *) noexcept nogil
+
+cdef double SHRINK = 1 - 2.0**-46
+cdef double UNDERFLOW = 1e-269  # over the square of the floor of the norms
+
+cdef enum:
+    # Costs are counted in postings read. Measuring a point costs this, and one for each entry.
+    MEASURE_COST = 20
+    # A call returns after this much, which takes tens of milliseconds.
+    CALL_COST = 20_000_000
+    # Points tested to estimate how many would pass the filter.
+    SAMPLE = 64
+    # Points filtered at once, so that those that pass can be fetched from memory together.
+    BLOCK = 256
+    # Room for matches in one call, beyond those of one query.
+    ROOM = 1 << 16
+
+
+cdef struct Match:
+    double key
+    int64_t id
+
+# The best matches so far. Once there are `k` they form a heap, with the worst on top.
+cdef struct Best:
+    Match *matches
+    ptrdiff_t size, k
+    Match worst  # only what comes before this can enter
+
+cdef struct Term:
+    int32_t term
+    float weight
+
+# A point can enter only if `cosine * gain * norm - curve * norm**2 >= floor`.
+cdef struct Filter:
+    const uint8_t *shares
+    const double *norms  # NULL for the cosine, where every norm counts as 1
+    double rest, margin, gain, curve, floor
+
+# One query on one segment.
+cdef struct Search:
+    const Segment *segment
+    int64_t first_id
+    const uint8_t *allowed  # by id, or NULL
+    double square
+    double *values  # the query's, by term; zero elsewhere
+    Term *terms
+    float *sums  # by row; zero if not reached, NaN once measured
+    int32_t *reached  # the rows whose sum was ever set, perhaps twice
+    ptrdiff_t n_reached
+    bint sweep  # too many rows were reached to list, so every row counts as reached
+    Filter filter
+    Best best
+    Match *seeds
+    double cost
+
+
+cdef inline bint before(Match a, Match b) noexcept nogil:
+    return (a.key < b.key) | ((a.key == b.key) & (a.id < b.id))
+
+
+cdef inline void sift(Match *heap, ptrdiff_t size, ptrdiff_t at, Match match) noexcept nogil:
+    cdef ptrdiff_t child = 2 * at + 1
+    while child < size:
+        if child + 1 < size:
+            child += before(heap[child], heap[child + 1])
+        if not before(match, heap[child]):
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = match
+
+
+cdef void heapify(Match *heap, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t at
+    for at in range(size // 2 - 1, -1, -1):
+        sift(heap, size, at, heap[at])
+
+
+cdef void insert(Best *best, Match match) noexcept nogil:
+    if best.size == best.k:
+        sift(best.matches, best.k, 0, match)
+    else:
+        best.matches[best.size] = match
+        best.size += 1
+        if best.size < best.k:
+            return
+        heapify(best.matches, best.k)
+    best.worst = best.matches[0]
+
+
+cdef void sort(Match *matches, ptrdiff_t size) noexcept nogil:
+    cdef Match last
+    heapify(matches, size)
+    while size > 1:
+        size -= 1
+        last, matches[size] = matches[size], matches[0]
+        sift(matches, size, 0, last)
+
+
+cdef inline double key_of(const Search *q, double dot, double square) noexcept nogil:
+    if q.segment.metric == INNER_PRODUCT:
+        return -dot
+    if q.segment.metric == SQEUCLIDEAN:
+        return max((q.square + square) - 2 * dot, 0.0)
+    return min(max(1 - dot / sqrt(q.square * square), 0.0), 2.0) if dot else 1
+
+
+cdef inline void set_floor(Search *q) noexcept nogil:
+    cdef double offset = q.segment.metric == COSINE
+    if q.segment.metric == SQEUCLIDEAN:
+        offset = q.square * SHRINK - UNDERFLOW
+    q.filter.floor = offset - q.best.worst.key
+
+
+cdef inline double merit(const Filter *f, double cosine, ptrdiff_t x) noexcept nogil:
+    return (cosine * f.gain - f.curve * f.norms[x]) * f.norms[x] if f.norms else cosine
+
+
+cdef inline bint passes(const Filter *f, float total, ptrdiff_t x) noexcept nogil:
+    """False for a point that has been measured, as its sum is NaN."""
+    return merit(f, total + f.margin + f.rest * f.shares[x], x) >= f.floor
+
+
+cdef void measure(Search *q, ptrdiff_t x) noexcept nogil:
+    """Offer row `x`, and the rows equal to it, at their exact key."""
+    cdef const Segment *s = q.segment
+    cdef Row row = s.rows[x]
+    cdef double dot = 0, key
+    cdef ptrdiff_t i
+    if q.sums[x] == 0 and not q.sweep:
+        q.reached[q.n_reached] = <int32_t>x
+        q.n_reached += 1
+    q.sums[x] = NAN
+    if row.size < 0:
+        return
+    if s.wide_values:
+        for i in range(row.start, row.start + row.size):
+            dot += q.values[s.terms[i]] * ((<const double *>s.values)[i] * row.scale)
+    else:
+        for i in range(row.start, row.start + row.size):
+            dot += q.values[s.terms[i]] * ((<const float *>s.values)[i] * row.scale)
+    q.cost += MEASURE_COST + row.size
+    key = key_of(q, dot, row.square)
+    while x >= 0 and before(Match(key, q.first_id + x), q.best.worst):
+        if not q.allowed or q.allowed[q.first_id + x]:
+            insert(&q.best, Match(key, q.first_id + x))
+            set_floor(q)
+        x = s.rows[x].next_equal
+
+
+cdef void read_list(Search *q, Term term) noexcept nogil:
+    cdef const Posting *p = q.segment.postings + q.segment.starts[term.term]
+    cdef const Posting *end = q.segment.postings + q.segment.starts[term.term + 1]
+    cdef float *sums = q.sums
+    cdef int32_t *reached = q.reached + q.n_reached
+    cdef float total
+    q.cost += end - p
+    if q.sweep:
+        while p < end:
+            sums[p.row] += term.weight * p.weight
+            p += 1
+        return
+    while p < end:
+        total, reached[0] = sums[p.row], p.row
+        reached += total == 0
+        sums[p.row] = total + term.weight * p.weight
+        p += 1
+    q.n_reached = reached - q.reached
+
+
+cdef inline ptrdiff_t count_reached(const Search *q) noexcept nogil:
+    return q.segment.n if q.sweep else q.n_reached
+
+
+cdef void measure_leaders(Search *q) noexcept nogil:
+    """Tighten the limit by measuring the `k` points that lead on their partial sums."""
+    cdef Best leaders = Best(q.seeds, 0, q.best.k, Match(INFINITY, 0))
+    cdef Filter f = q.filter
+    cdef const float *sums = q.sums
+    cdef const int32_t *reached = NULL if q.sweep else q.reached
+    cdef double key, bar = INFINITY
+    cdef ptrdiff_t i, x
+    for i in range(count_reached(q)):
+        x = reached[i] if reached else i
+        key = -merit(&f, sums[x], x)
+        if key < bar and (not q.allowed or q.allowed[q.first_id + x]):
+            insert(&leaders, Match(key, x))
+            bar = leaders.worst.key
+            prefetch(q.segment.rows + x)
+    for i in range(leaders.size):
+        fetch_entries(q.segment, q.seeds[i].id)
+    for i in range(leaders.size):
+        if not isnan(sums[q.seeds[i].id]):
+            measure(q, q.seeds[i].id)
+
+
+cdef inline void fetch_entries(const Segment *s, ptrdiff_t x) noexcept nogil:
+    prefetch(s.terms + s.rows[x].start)
+    prefetch(<const char *>s.values + s.rows[x].start * (8 if s.wide_values else 4))
+
+
+cdef void measure_reached(Search *q) noexcept nogil:
+    """Measure the points that the lists reached and the filter passes."""
+    cdef int32_t[BLOCK] passed
+    cdef const float *sums = q.sums
+    cdef const int32_t *reached = NULL if q.sweep else q.reached
+    cdef ptrdiff_t total = count_reached(q), start = 0, count, i, x
+    cdef Filter f
+    while start < total:
+        f, count = q.filter, 0
+        for i in range(start, min(start + BLOCK, total)):
+            x = reached[i] if reached else i
+            passed[count] = <int32_t>x
+            count += passes(&f, sums[x], x)
+        for i in range(count):
+            fetch_entries(q.segment, passed[i])
+        for i in range(count):
+            if passes(&q.filter, sums[passed[i]], passed[i]):
+                measure(q, passed[i])
+        start += BLOCK
+
+
+cdef (ptrdiff_t, ptrdiff_t) open_range(const Search *q) noexcept nogil:
+    """The part of `order` that holds every unreached point that may yet enter.
+
+    At the largest cosine left to them, merit rises with the norm to a peak and then falls.
+    """
+    cdef const Segment *s = q.segment
+    cdef const Filter *f = &q.filter
+    cdef double cosine = f.margin + f.rest * <int>SHARE_STEPS
+    cdef ptrdiff_t[2] ends
+    cdef ptrdiff_t low, high, middle, x, side
+    cdef bint inside, rising
+    if not f.norms:
+        return 0, s.n_distinct if cosine >= f.floor else 0
+    for side in range(2):
+        low, high = 0, s.n_distinct
+        while low < high:
+            middle = (low + high) // 2
+            x = s.order[middle]
+            inside = merit(f, cosine, x) >= f.floor
+            rising = 2 * f.curve * f.norms[x] < cosine * f.gain
+            if (inside and side == 1) or (rising and not inside):
+                low = middle + 1
+            else:
+                high = middle
+        ends[side] = low
+    return ends[0], ends[1]
+
+
+cdef double passing(const Search *q, const int32_t *rows, ptrdiff_t count) noexcept nogil:
+    """About how many of `rows[:count]`, or of the first `count` rows, pass the filter."""
+    cdef ptrdiff_t samples = min(count, <ptrdiff_t>SAMPLE), passed = 0, i, x
+    for i in range(samples):
+        x = (2 * i + 1) * count // (2 * samples)
+        x = rows[x] if rows else x
+        passed += passes(&q.filter, q.sums[x], x)
+    return passed * <double>count / max(samples, 1)
+
+
+cdef bint finish_early(Search *q, double budget) noexcept nogil:
+    """Finish without the remaining lists, if that should cost less than `budget`."""
+    cdef const Segment *s = q.segment
+    cdef ptrdiff_t low = 0, high = 0, i
+    cdef double passed = passing(q, NULL if q.sweep else q.reached, count_reached(q))
+    if not q.sweep:
+        low, high = open_range(q)
+        passed += passing(q, s.order + low, high - low)
+    if (high - low) / 2 + passed * (MEASURE_COST + s.mean_size) > budget:
+        return False
+    if high - low > s.n // 2:
+        q.sweep, high = True, low
+    measure_reached(q)
+    q.cost += high - low
+    for i in range(low, high):
+        if passes(&q.filter, q.sums[s.order[i]], s.order[i]):
+            measure(q, s.order[i])
+    return True
+
+
+cdef void measure_disjoint(Search *q) noexcept nogil:
+    """Offer the points that share no column with the query. `order` has their keys ascending."""
+    cdef const Segment *s = q.segment
+    cdef ptrdiff_t i = 0, x, high, middle
+    cdef double key
+    while i < s.n_distinct:
+        x = s.order[i]
+        key = key_of(q, 0, s.rows[x].square)
+        i += 1
+        q.cost += 1
+        if before(Match(key, q.first_id + x), q.best.worst):
+            if q.sums[x] == 0:
+                measure(q, x)
+        elif key > q.best.worst.key or s.metric == COSINE:
+            return
+        else:  # It lost a tie, as will the rest of this norm. The next norm may round to a tie too.
+            high = s.n_distinct
+            while i < high:
+                middle = (i + high) // 2
+                if s.rows[s.order[middle]].square == s.rows[x].square:
+                    i = middle + 1
+                else:
+                    high = middle
+
+
+cdef inline ptrdiff_t term_of(const Segment *s, int64_t column) noexcept nogil:
+    """The place of `column` among those in use, or -1."""
+    cdef ptrdiff_t at = 0, size = s.n_columns, half
+    while size > 1:
+        half = size // 2
+        at += half if s.columns[at + half] <= column else 0
+        size -= half
+    return at if size and s.columns[at] == column else -1
+
+
+cdef void search_segment(
+    Search *q, const int64_t *columns, const double *values, ptrdiff_t size, double scale
+) noexcept nogil:
+    cdef const Segment *s = q.segment
+    cdef double[RARE + 1] squares, lengths  # over the query's terms up to each level
+    cdef double norm = floored_norm(q.square), weight, length
+    cdef double leaders_cost = q.best.k * (MEASURE_COST + s.mean_size)
+    cdef ptrdiff_t n_terms = 0, i, term, level
+    cdef bint finished = False, has_leaders = False
+    for level in range(RARE + 1):
+        squares[level] = lengths[level] = 0
+    for i in range(size):
+        term = term_of(s, columns[i])
+        if term >= 0 and values[i] != 0:
+            q.values[term] = values[i] * scale
+            weight = q.values[term] / norm
+            q.terms[n_terms] = Term(<int32_t>term, weight_of(weight))
+            n_terms += 1
+            squares[s.levels[term]] += weight * weight
+            lengths[s.levels[term]] += s.starts[term + 1] - s.starts[term]
+            prefetch(s.postings + s.starts[term])
+    for level in range(RARE):
+        squares[level + 1] += squares[level]
+        lengths[level + 1] += lengths[level]
+
+    q.filter.norms = NULL
+    if s.metric != COSINE:
+        q.filter.norms = s.norms
+    q.filter.gain = 2 * norm if s.metric == SQEUCLIDEAN else norm
+    q.filter.curve = SHRINK if s.metric == SQEUCLIDEAN else 0
+    set_floor(q)
+    q.n_reached, q.sweep = 0, False
+    for level in range(RARE, -1, -1):
+        length = lengths[level] - (lengths[level - 1] if level else 0)
+        if length == 0:
+            continue
+        # Asking whether to stop takes a pass over the sums, so short lists are simply read.
+        if level < RARE and 2 * length > count_reached(q) + (leaders_cost if q.seeds else 0):
+            q.filter.shares = s.shares + level * s.n
+            q.filter.rest = sqrt(squares[level]) / <int>SHARE_STEPS
+            if q.seeds:
+                measure_leaders(q)
+                has_leaders = True
+            finished = finish_early(q, 2 * length)
+            if finished:
+                break
+        q.sweep = q.sweep or q.n_reached + length > s.n // 2
+        for i in range(n_terms):
+            if s.levels[q.terms[i].term] == level:
+                read_list(q, q.terms[i])
+    if not finished:
+        q.filter.shares, q.filter.rest = s.shares, 0
+        if q.seeds and not has_leaders:
+            measure_leaders(q)
+        measure_reached(q)
+        if not q.sweep:
+            measure_disjoint(q)
+
+    q.cost += count_reached(q) + MEASURE_COST * (size + 1)
+    if q.sweep:
+        memset(q.sums, 0, s.n * sizeof(float))
+    else:
+        for i in range(q.n_reached):
+            q.sums[q.reached[i]] = 0
+    for i in range(n_terms):
+        q.values[q.terms[i].term] = 0
+
+
+def search(
+    segments, const int64_t[::1] indptr, const int64_t[::1] columns, const double[::1] values,
+    const double[::1] limits, ptrdiff_t k, const uint8_t[::1] allowed, double margin_unit,
+):
+    """For the first few CSR queries, the `k` best points whose keys are at most `limits`.
+
+    Ids count through the segments. Returns the keys, the ids, and how many each query has.
+    """
+    cdef ptrdiff_t n_segments = len(segments), n = 0, widest = 0, tallest = 0, i, size
+    cdef size_t[::1] addresses = np.empty(n_segments, np.uintp)
+    cdef InvertedLists lists
+    for i in range(n_segments):
+        lists = segments[i]
+        addresses[i] = <size_t>&lists.segment
+        n += lists.segment.n
+        widest, tallest = max(widest, lists.segment.n_columns), max(tallest, lists.segment.n)
+
+    cdef ptrdiff_t m = len(limits), room = min(k * m, k + ROOM), used = 0, done = 0
+    found, counts = np.empty((room, 2)), np.empty(m, np.int64)
+    cdef double[:, ::1] matches = found, seeds = np.empty((k if k < n else 0, 2))
+    cdef int64_t[::1] sizes = counts, terms = np.empty(widest, np.int64)
+    cdef double[::1] scattered = np.zeros(widest)
+    cdef float[::1] sums = np.zeros(tallest, np.float32)
+    # Reading lists fills at most half of one `tallest`, and measuring at most one.
+    cdef int32_t[::1] reached = np.empty(2 * tallest + 1, np.int32)
+    cdef double scale
+    cdef const double *row
+    cdef Search q
+    q.values, q.terms, q.sums, q.reached = &scattered[0], <Term *>&terms[0], &sums[0], &reached[0]
+    q.seeds = <Match *>&seeds[0, 0] if k < n else NULL
+    q.allowed, q.cost = NULL, 0
+    if allowed is not None:
+        q.allowed = &allowed[0]
+    with nogil:
+        while done < m and used + k <= room and q.cost < CALL_COST:
+            row, size = &values[indptr[done]], indptr[done + 1] - indptr[done]
+            scale = row_scale(row, size, (<Segment *>addresses[0]).metric)
+            q.square = row_square(row, size, scale)
+            q.filter.margin = (size + 32) * margin_unit
+            q.best = Best(<Match *>&matches[used, 0], 0, k, Match(limits[done], INT64_MAX))
+            q.first_id = 0
+            for i in range(n_segments):
+                q.segment = <Segment *>addresses[i]
+                search_segment(&q, &columns[indptr[done]], row, size, scale)
+                q.first_id += q.segment.n
+            sort(q.best.matches, q.best.size)
+            sizes[done] = q.best.size
+            used += q.best.size
+            done += 1
+    return found[:used, 0].copy(), found.view(np.int64)[:used, 1].copy(), counts[:done]

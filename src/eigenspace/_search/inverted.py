@@ -1,0 +1,210 @@
+"""The engine for sparse rows: inverted lists, in segments that merge as points are added."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+
+from .._base.execution import advance
+from .._base.memory import require_memory
+from .._base.threads import run_tasks, spans, threads_for
+from .._base.types import Array, Rows
+from .._kernels import maxscore
+from .._kernels.postings import InvertedLists, Metric
+from .query import Matches, Nearest, Query
+
+_ROOTED = ("euclidean", "l2")
+METRICS = {
+    **dict.fromkeys((*_ROOTED, "sqeuclidean"), Metric.SQEUCLIDEAN),
+    "cosine": Metric.COSINE,
+    "inner_product": Metric.INNER_PRODUCT,
+}
+
+# The rounding of one float32 operation. `maxscore` derives the filter's margin from it.
+_MARGIN_UNIT = 2.0**-24
+# Up to this, no sum of products overflows. The cosine rescales its rows and needs no limit.
+_LARGEST = 1e140
+# The kernels number a segment's rows and its columns in use with 32 bits.
+_MOST_ROWS = _MOST_COLUMNS = 2**31 - 1
+# Queries in one task: enough to hide the cost of slicing them and of clearing the work space.
+_BLOCK = 512
+# Cells of dense queries that are made sparse at once.
+_DENSE_CELLS = 2**22
+# Indexing an entry takes about as long as a query loses to this many points that it may not match.
+_INDEXING_COST = 100
+
+
+class _Segment(NamedTuple):
+    rows: Rows
+    lists: InvertedLists
+
+
+class SparseEngine:
+    """`metric` is a key of `METRICS`. Points and queries are SciPy sparse or NumPy matrices."""
+
+    def __init__(self, points: Rows, metric: str = "euclidean") -> None:
+        if metric not in METRICS:
+            raise ValueError(
+                f"Sparse points can be searched by {', '.join(METRICS)}, not by {metric!r}."
+            )
+        self.metric, self.n_features = metric, int(points.shape[1])
+        self._segments: tuple[_Segment, ...] = (self._indexed(self._checked(points).copy()),)
+
+    def __len__(self) -> int:
+        return sum(segment.rows.shape[0] for segment in self._segments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.points(), self.metric)
+
+    def points(self) -> Rows:
+        return _stacked([segment.rows for segment in self._segments])
+
+    def extended(self, points: Rows) -> Self:
+        # Each segment stays over twice the size of the next. So there are O(log n) of them, and a
+        # row is indexed O(log n) times.
+        kept, merged = list(self._segments), [self._checked(points).copy()]
+        while kept and _size(kept[-1].rows) <= 2 * sum(map(_size, merged)):
+            merged.insert(0, kept.pop().rows)
+        other = object.__new__(type(self))
+        other.metric, other.n_features = self.metric, self.n_features
+        other._segments = (*kept, self._indexed(_stacked(merged)))
+        return other
+
+    def search(self, queries: Rows | None, query: Query) -> Matches:
+        rows = self.points() if queries is None else queries
+        if scipy.sparse.issparse(rows):
+            rows = rows.tocsr()
+        m, n = rows.shape[0], len(self)
+        segments, allowed, renumbered = self._segments, None, None
+        if query.among is not None:
+            allowed = np.zeros(n, np.uint8)
+            allowed[query.among] = 1
+            ids = np.flatnonzero(allowed)
+            if _INDEXING_COST * len(ids) * sum(_size(s.rows) for s in segments) < n * n * m:
+                segments, allowed, renumbered = (self._indexed(self._take(ids)),), None, ids
+            n = len(ids)
+
+        if isinstance(query, Nearest):
+            k, limits = min(query.k, n), np.full(m, np.inf)
+            require_memory(32 * m * k, f"Finding {k:,} neighbours for each of {m:,} queries")
+        else:
+            k, limits = len(self), self._limits(np.broadcast_to(query.radius, m).astype(float))
+        if min(k, n) == 0:  # nothing can match, but the queries are still checked and counted
+            k, limits = 1, np.full(m, -np.inf)
+        keys, ids, indptr = self._run(segments, rows, limits, k, allowed)
+        if self.metric in _ROOTED:
+            np.sqrt(keys, keys)
+        elif self.metric == "inner_product":
+            np.negative(keys, keys)
+        return Matches(keys, ids if renumbered is None else renumbered[ids], indptr)
+
+    def _run(
+        self, segments: Sequence[_Segment], rows: Rows, limits: Array, k: int, allowed: Array | None
+    ) -> Matches:
+        """The matches, with the kernel's keys for distances."""
+        m, lists = len(limits), [segment.lists for segment in segments]
+        # A query takes about as long as a few dense multiply-adds for each point.
+        threads = threads_for(m * (8 * len(self) + 50_000))
+        size = min(_BLOCK, -(-m // (4 * threads)) if threads > 1 else m)
+        if not scipy.sparse.issparse(rows):
+            size = min(size, _DENSE_CELLS // max(self.n_features, 1))
+        parts = {-1: (np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))}
+
+        def task(span: slice) -> Iterator[None]:
+            block = self._checked(rows if size >= m else rows[span])
+            indptr, columns = block.indptr.astype(np.int64), block.indices.astype(np.int64)
+            values, at = block.data.astype(np.float64), span.start
+            while at < span.stop:
+                parts[at] = maxscore.search(
+                    lists, indptr[at - span.start :], columns, values, limits[at : span.stop], k,
+                    allowed, _MARGIN_UNIT,
+                )  # fmt: skip
+                advance(done := len(parts[at][2]))
+                at += done
+                yield
+
+        run_tasks(task, spans(0, m, max(size, 1)), threads)
+        keys, ids, counts = map(
+            np.concatenate, zip(*(parts[at] for at in sorted(parts)), strict=True)
+        )
+        return Matches(keys, ids, np.cumsum(counts))
+
+    def _limits(self, radii: Array) -> Array:
+        """The largest keys that are reported as within `radii`."""
+        if self.metric not in _ROOTED:
+            return -radii if self.metric == "inner_product" else radii
+        # At most three neighbouring floats share a rounded root, and the square is one of them
+        # unless it has underflowed or overflowed.
+        with np.errstate(over="ignore", under="ignore"):
+            limits = radii * radii
+            limits = np.where(np.sqrt(limits) > radii, np.nextafter(limits, -1), limits)
+            for _ in range(2):
+                above = np.nextafter(limits, np.inf)
+                limits = np.where(np.sqrt(above) <= radii, above, limits)
+        return np.where(radii < 0, -1, limits)
+
+    def _checked(self, matrix: Rows) -> Rows:
+        """`matrix` as CSR with sorted, distinct indices. It may share the memory of `matrix`."""
+        if matrix.shape[1:] != (self.n_features,):
+            raise ValueError(f"Expected {self.n_features} columns, got shape {matrix.shape}.")
+        if matrix.dtype.kind not in "biuf":
+            raise TypeError(f"Sparse search takes real numbers, not {matrix.dtype}.")
+        if not scipy.sparse.issparse(matrix):  # SciPy has no float16 and no foreign byte order
+            matrix = np.asarray(matrix, np.promote_types(matrix.dtype, np.float32))
+        rows = scipy.sparse.csr_array(matrix)
+        rows.check_format()
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        largest = np.abs(rows.data).max(initial=0).item() if rows.dtype.kind == "f" else 0
+        if not largest <= np.finfo(float).max:
+            raise ValueError("Input contains NaN or infinity.")
+        if largest > _LARGEST and self.metric != "cosine":
+            raise ValueError(
+                f"Input contains a value of size {largest:.3g}, but sparse search by "
+                f"{self.metric} would overflow beyond {_LARGEST:g}. Rescale the data."
+            )
+        return rows
+
+    def _indexed(self, rows: Rows) -> _Segment:
+        require_memory(24 * rows.nnz + 100 * rows.shape[0], "Indexing the sparse points")
+        columns, terms = _columns_in_use(rows)
+        if rows.shape[0] > _MOST_ROWS or len(columns) > _MOST_COLUMNS:
+            raise ValueError(f"Sparse search takes at most {_MOST_ROWS:,} rows and used columns.")
+        narrow = np.can_cast(rows.dtype, np.float32)
+        values = np.ascontiguousarray(rows.data, np.float32 if narrow else np.float64)
+        indptr = rows.indptr.astype(np.int64)
+        return _Segment(rows, InvertedLists(indptr, terms, values, columns, METRICS[self.metric]))
+
+    def _take(self, ids: Array) -> Rows:
+        """The points with these ascending ids."""
+        parts, first = [], 0
+        for rows, _ in self._segments:
+            start, stop = np.searchsorted(ids, [first, first + rows.shape[0]])
+            parts.append(rows[ids[start:stop] - first])
+            first += rows.shape[0]
+        return _stacked(parts)
+
+
+def _size(rows: Rows) -> int:
+    return int(rows.nnz + rows.shape[0])
+
+
+def _stacked(parts: list[Rows]) -> Rows:
+    return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, format="csr")
+
+
+def _columns_in_use(rows: Rows) -> tuple[Array, Array]:
+    """The columns that have an entry, ascending, and each entry's place among them."""
+    if rows.shape[1] > 16 * rows.nnz:  # sorting is then quicker and smaller than a table
+        columns, terms = np.unique(rows.indices, return_inverse=True)
+        return columns.astype(np.int64), terms.astype(np.int32)
+    used = np.zeros(rows.shape[1], bool)
+    used[rows.indices] = True
+    columns = np.flatnonzero(used).astype(np.int64)
+    if len(columns) == len(used):
+        return columns, np.ascontiguousarray(rows.indices, np.int32)
+    places = np.empty(len(used), np.int32)
+    places[columns] = np.arange(len(columns))
+    return columns, places[rows.indices]
