@@ -1,1 +1,11 @@
-"""Times eigenspace beside its peers: `python -m benchmarks --help`."""
+"""Times eigenspace beside its peers: `python -m benchmarks --help`.
+
+workloads   every row, with its targets
+data        the inputs, made by `text`, `tables` and `single_cell`, and kept by `cache`
+races/      what is timed on an input, and against whom
+peers/      each library behind one small interface
+oracles/    true answers, and the judges that use them
+race        the timing
+runner      rows in a process that may die; `results` stores them
+report      the command's tables; `publish` and `chart` make the manual's
+"""

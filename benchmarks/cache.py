@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse
 
 
-def _fingerprint(value):
+def fingerprint(value):
     if scipy.sparse.issparse(value):
-        return value.shape, *map(_fingerprint, (value.data, value.indices, value.indptr))
+        return value.shape, *map(fingerprint, (value.data, value.indices, value.indptr))
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype.str, zlib.crc32(np.ascontiguousarray(value))
     return value
@@ -27,7 +27,7 @@ def on_disk(function):
 
     @functools.wraps(function)
     def cached(*args):
-        key = repr([inspect.getsource(function), *map(_fingerprint, args)])
+        key = repr([inspect.getsource(function), *map(fingerprint, args)])
         stem = folder() / f"{function.__name__}-{zlib.crc32(key.encode()):x}"
         dense, sparse = stem.with_suffix(".npy"), stem.with_suffix(".npz")
         if not (dense.exists() or sparse.exists()):

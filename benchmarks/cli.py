@@ -2,11 +2,11 @@
 
 import argparse
 import fnmatch
-import traceback
+import time
+from functools import partial
 
-from . import publish, report
+from . import publish, report, results, runner
 from .data import Data
-from .race import run
 from .workloads import WORKLOADS
 
 
@@ -14,16 +14,26 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="NAME", help="names or globs; default all")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--list", action="store_true", help="print the names and stop")
-    mode.add_argument("--prepare", action="store_true", help="only cache data and true answers")
-    mode.add_argument("--ours", action="store_true", help="skip other libraries")
-    mode.add_argument("--write", action="store_true", help="put these rows in the docs and chart")
+    for option, effect in {
+        "--list": "print the names and stop",
+        "--prepare": "only cache data and true answers",
+        "--ours": "skip other libraries, and store nothing",
+        "--resume": "skip the rows that have a stored result",
+        "--report": "only print the stored results",
+        "--publish": "only put the stored results in the docs, the chart and the README",
+    }.items():
+        mode.add_argument(option, action="store_true", help=effect)
     parser.add_argument(
         "--shrink", type=int, default=1, metavar="N", help="check the code on 1/N of the rows"
     )
+    parser.add_argument(
+        "--timeout", type=float, default=900, metavar="S", help="give up a row after S seconds"
+    )
     args = parser.parse_args()
-    if args.shrink < 1 or (args.write and args.shrink > 1):
-        parser.error("--shrink must be at least 1, and shrunken results cannot be written")
+    if args.shrink < 1 or args.timeout <= 0:
+        parser.error("--shrink must be at least 1, and --timeout above 0")
+    if args.publish and (args.patterns or args.shrink > 1):
+        parser.error("--publish takes every stored result, so no names and no --shrink")
     chosen = set()
     for pattern in args.patterns or ["*"]:
         chosen.update(
@@ -34,35 +44,53 @@ def parse_arguments():
     return args
 
 
+def _prepare(name, shrink):
+    return WORKLOADS[name].set_up(Data(shrink)).about
+
+
+def _measured(args):
+    """Yield names and outcomes, each stored as it comes if it is of the whole race."""
+    keep = args.shrink == 1 and not args.ours
+    done = results.stored(args.names) if args.resume else {}
+    measure = partial(runner.measure, shrink=args.shrink, others=not args.ours)
+    for name, outcome in runner.each(
+        measure, [n for n in args.names if n not in done], args.timeout
+    ):
+        if keep and outcome:
+            results.store(name, outcome)
+        elif keep:
+            results.forget(name)  # or the time of code that no longer runs would be published
+        yield name, outcome
+
+
+def _print(outcomes):
+    """Returns the names that have no outcome."""
+    print(report.hardware(), report.software(), report.heading(report.COLUMNS), sep="\n\n")
+    absent = []
+    for name, outcome in outcomes:
+        if outcome:
+            print(report.row(name, WORKLOADS[name], outcome), flush=True)
+        else:
+            absent.append(name)
+    return absent
+
+
 def main():
-    args = parse_arguments()
+    args, absent = parse_arguments(), []
     if args.list:
         print(*args.names, sep="\n")
-        return 0
-    data = Data(args.shrink)
-    if args.prepare:
-        for name in args.names:
-            print(name, WORKLOADS[name].set_up(data).about, sep=": ", flush=True)
-        return 0
-
-    machine = report.machine()
-    print(machine, report.versions(), report.heading(report.SUMMARY), sep="\n\n", flush=True)
-    details, failed = [], []
-    for name in args.names:
-        workload = WORKLOADS[name]
-        try:
-            race = workload.set_up(data)
-            outcome = run(race, others=not args.ours, repeat=args.shrink == 1)
-        except Exception:  # one broken row must not cost the rest of a long run
-            traceback.print_exc()
-            failed.append(name)
-            continue
-        summary = report.summary(name, workload, race, outcome)
-        details.append(report.detail(name, race, outcome))
-        print(summary, flush=True)
-        if args.write:
-            publish.record(machine, summary, details[-1], order=list(WORKLOADS))
-    print("", report.heading(report.DETAIL), *details, sep="\n")
-    if args.write and details:
-        publish.illustrate()
-    return f"Not run: {', '.join(failed)}" if failed else 0
+    elif args.prepare:
+        prepare = partial(_prepare, shrink=args.shrink)
+        for name, about in runner.each(prepare, args.names, args.timeout):
+            print(name, about or "failed", sep=": ", flush=True)
+            absent += [] if about else [name]
+    elif args.publish:
+        absent = publish.write(results.stored(args.names))
+    elif args.report:
+        stored = results.stored(args.names)
+        absent = _print((name, stored.get(name)) for name in args.names)
+    else:
+        start = time.perf_counter()
+        absent = _print(_measured(args))
+        print(f"\nThe run took {time.perf_counter() - start:.0f} s.")
+    return f"No result: {' '.join(absent)}" if absent else 0

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
+from . import single_cell, tables, text
 from .cache import on_disk
 
 # Where Debian's dataset-fashion-mnist puts its files.
 FASHION = "/usr/share/datasets/fashion-mnist"
 # Shrinking stops here, above every number of components that is asked for.
 FEWEST_ROWS = 400
+# The first rows of Text are its queries.
+TEXT_QUERIES = 2000
 
 
 @on_disk
@@ -36,11 +39,11 @@ def _gaussian(n, d, seed):
 
 
 @on_disk
-def _power(n, d):
+def _power(n, d, decay):
     rng = np.random.default_rng(0)
     rank = min(n, d)
     basis = np.linalg.qr(rng.standard_normal((d, rank), np.float32))[0].T
-    basis /= np.sqrt(np.arange(1, rank + 1, dtype=np.float32))[:, None]
+    basis /= np.arange(1, rank + 1, dtype=np.float32)[:, None] ** (decay / 2)
     return rng.standard_normal((n, rank), np.float32) @ basis
 
 
@@ -74,7 +77,7 @@ class Data:
         return max(min(n, FEWEST_ROWS), n // self.shrink)
 
     def _head(self, X):
-        return X[: self.size(len(X))]
+        return X[: self.size(X.shape[0])]
 
     def faces(self):
         """The AT&T faces as (40 people, 10 pictures, 112, 92) bytes."""
@@ -95,12 +98,40 @@ class Data:
         """Fashion-MNIST on its `d` leading principal axes, at most 50."""
         return np.ascontiguousarray(self._head(_fashion_scores(part))[:, :d])
 
+    def text(self, *, flattened=False):
+        return self._head((text.flattened if flattened else text.embeddings)(text.MINILM))
+
+    def split(self, X):
+        """The rows of Text, or of something like it, as points and queries."""
+        count = min(self.size(TEXT_QUERIES), len(X) // 4)
+        return X[count:], X[:count]
+
+    def tfidf(self):
+        return self._head(text.tfidf())
+
+    def places(self):
+        return self._head(tables.places())
+
+    def counts(self, cells, genes, depth):
+        return single_cell.counts(self.size(cells), self.size(genes), depth)
+
+    def cells(self):
+        return self._head(single_cell.scores(200_000))
+
+    def uniform(self, n, d, seed=0):
+        return tables.uniform(self.size(n), d, seed)
+
+    def one_hot(self, n, d, seed=0):
+        return np.eye(d, dtype=np.float32)[
+            np.random.default_rng(seed).integers(d, size=self.size(n))
+        ]
+
     def gaussian(self, n, d, seed=0):
         return _gaussian(self.size(n), self.size(d), seed)
 
-    def power(self, n, d):
-        """Gaussian rows with eigenvalues 1/j in a random basis."""
-        return _power(self.size(n), self.size(d))
+    def power(self, n, d, decay=1):
+        """Gaussian rows with eigenvalues `j ** -decay` in a random basis."""
+        return _power(self.size(n), self.size(d), decay)
 
     def clustered(self, n):
         """Like the scores of single cells: uneven clusters of rank 10, in noise of rank 50."""
@@ -117,4 +148,4 @@ class Data:
 
 
 def describe(X):
-    return f"{X.dtype} {X.shape[0]:,} × {X.shape[1]:,}"
+    return f"{'sparse ' * scipy.sparse.issparse(X)}{X.dtype} {X.shape[0]:,} × {X.shape[1]:,}"

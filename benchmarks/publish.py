@@ -1,110 +1,139 @@
-"""Writing results into the manual, whose tables are the only store of them."""
+"""Writing stored results into the manual and the README, between their markers."""
 
 import re
 from pathlib import Path
 
-from . import report
-from .race import OURS
+from . import chart
+from .report import duration, heading, line, time_of
+from .results import Role
+from .workloads import PUBLISHED
 
 ROOT = Path(__file__).parents[1]
 PAGE = "docs/benchmarks.md"
 CHART = "docs/speedups.svg"
-# The rows that the README shows: the daily jobs, and the one where we gain least.
+# The data that is not simulated, as a race's description names it.
+REAL = re.compile(r"(?<!Flattened )\b(Text|TF-IDF|Places|Fashion|Faces)\b(?! with)")
+# The README's rows, all of real data. The one where we gain least is added to them.
 HEADLINE = {
+    "knn-text": "10 neighbours of 2,000 sentence embeddings among 115,659",
+    "knn-text-build": "The same, from a cold start",
+    "graph-text": "15 neighbours of each of 117,659 embeddings",
     "knn-784": "10 neighbours of 10,000 pictures among 60,000",
-    "knn-50": "The same on 50 principal components",
-    "knn-isotropic": "Search where nothing can be pruned",
+    "knn-tfidf": "10 neighbours of 10,000 TF-IDF rows among 117,659",
+    "graph-places": "10 neighbours of each of 234,908 places",
+    "fit-text": "PCA of 117,659 × 384 embeddings",
     "fit-fashion-u8": "PCA of 60,000 × 784 bytes",
-    "fit-embeddings": "PCA of 200,000 × 384 floats",
-    "fit-square": "PCA of 6,000 × 4,000 floats",
-    "fit-stream": "PCA of a stream of batches",
+    "fit-tfidf": "100 singular vectors of 117,659 TF-IDF rows",
 }
 
 
-def _block(path, marker):
-    text = path.read_text(encoding="utf-8")
-    return text, re.search(rf"<!-- {marker} -->\n(.*?)<!-- end -->", text, re.DOTALL)
-
-
 def _replace(path, marker, *paragraphs):
-    text, block = _block(path, marker)
+    text = path.read_text(encoding="utf-8")
+    block = re.search(rf"<!-- {marker} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+    if block is None:
+        raise ValueError(f"{path} lacks <!-- {marker} --> and its <!-- end -->.")
     body = "\n" + "\n\n".join(paragraphs) + "\n\n"
     path.write_text(text[: block.start(1)] + body + text[block.end(1) :], encoding="utf-8")
 
 
-def _rows(block):
-    """The table's lines by workload."""
-    lines = [line for line in block[1].splitlines() if line.startswith("|")]
-    return {report.cells(line)[0]: line for line in lines[2:]}
+def _table(rows):
+    """From a dictionary for each row. A column that is empty throughout is left out."""
+    columns = [column for column in rows[0] if any(row[column] for row in rows)] if rows else []
+    lines = [line([row[column] for column in columns]) for row in rows]
+    return "\n".join([heading(columns), *lines]) if rows else "Not measured."
 
 
-def _table(columns, lines):
-    return "\n".join([report.heading(columns), *lines])
+def _ratio(outcome, peer):
+    ratio = outcome.ratio(peer)
+    return f"{ratio:.{0 if ratio >= 10 else 1 if ratio >= 2 else 2}f}"
 
 
-def record(machine, summary, detail, *, order, root=ROOT):
-    """Put one workload's rows into the page. Rows from other hardware are dropped."""
-    page = root / PAGE
-    same_machine = machine in _block(page, "machine")[1][1]
-    _replace(page, "machine", machine, report.versions())
-    for marker, columns, new in [
-        ("summary", report.SUMMARY, summary),
-        ("detail", report.DETAIL, detail),
-    ]:
-        rows = _rows(_block(page, marker)[1]) if same_machine else {}
-        rows[report.cells(new)[0]] = new
-        _replace(page, marker, _table(columns, [rows[name] for name in order if name in rows]))
+def _counted(outcome):
+    return {True: "yes", False: "no", None: ""}[outcome.counts_build]
 
 
-def illustrate(root=ROOT):
-    """Redraw the chart and the README's headline from the page's table."""
-    page = root / PAGE
-    rows = {
-        name: dict(zip(report.SUMMARY, report.cells(line), strict=True))
-        for name, line in _rows(_block(page, "summary")[1]).items()
+def _against_best(outcome):
+    best = outcome.best
+    return {
+        "Fastest accurate peer": f"{best.name}, {time_of(best)}" if best else "none",
+        "Times faster": _ratio(outcome, best) if best else "",
     }
-    rows = {
-        name: row
-        for name, row in rows.items()
-        if row["Ratio"] and not row["Fastest accurate peer"].startswith(OURS)
+
+
+def _row(name, outcome):
+    ours, usual = outcome.ours, outcome.peer("scikit-learn")
+    inaccurate = bool(usual and usual.verdict and not usual.verdict.accurate)
+    return {
+        "Workload": name,
+        "Input": outcome.about,
+        "Build counted": _counted(outcome),
+        "eigenspace": time_of(ours),
+        "Error": ours.verdict.text,
+        "Extra MB": "" if ours.memory is None else f"{ours.memory / 1e6:.0f}",
+        **_against_best(outcome),
+        "scikit-learn": time_of(usual) + ", inaccurate" * inaccurate if usual else "",
     }
-    if not rows:
-        return
-    machine = _block(page, "machine")[1][1].strip().splitlines()[0]
-    _draw(rows, root / CHART)
-    _replace(page, "chart", f"![Speed-up of each workload]({Path(CHART).name})")
-    headline = [
-        [job, row["Ours"], f"{row['Fastest accurate peer']}, {row['Its time']}", row["Ratio"]]
-        for name, job in HEADLINE.items()
-        if (row := rows.get(name))
+
+
+def _approximate_rows(outcomes):
+    return [
+        {
+            "Workload": name,
+            "eigenspace": time_of(outcome.ours),
+            "Approximate index": f"{peer.name}, {time_of(peer)}",
+            "Its build": duration(peer.build) if peer.build else "counted",
+            "Its recall": peer.verdict.text.removeprefix("recall "),
+            "Times faster": _ratio(outcome, peer),
+        }
+        for name, outcome in outcomes.items()
+        for peer in outcome.peers
+        if peer.role is Role.APPROXIMATE and peer.verdict
     ]
-    columns = ["Job", "eigenspace", "Fastest accurate peer", "Times faster"]
-    table = _table(columns, map(report.line, headline))
-    _replace(root / "README.md", "headline", table, machine, f"![Speed-ups]({CHART})")
 
 
-def _draw(rows, path):
-    import matplotlib
-    from matplotlib.figure import Figure
+def _headline(raced):
+    """The README's table, and a sentence if some row of simulated data is weaker still."""
 
-    ratios = [max(0.01, float(row["Ratio"])) for row in rows.values()]
-    figure = Figure(figsize=(8, 1 + 0.24 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    colours = ["#2a6fb0" if ratio >= 1 else "#c8501e" for ratio in ratios]
-    axes.barh(list(rows), [ratio - 1 for ratio in ratios], left=1, color=colours)
-    for at, (ratio, row) in enumerate(zip(ratios, rows.values(), strict=True)):
-        label = f" {ratio:.3g}× {row['Fastest accurate peer']}"
-        axes.text(max(ratio, 1), at, label, va="center", fontsize=8)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(
-        xscale="log",
-        xlim=(min(0.7, 0.8 * min(ratios)), 4 * max(1, *ratios)),
-        ylim=(len(rows) - 0.4, -0.6),
-        xlabel="Time of the fastest accurate peer over ours (below 1, we are slower)",
-    )
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.tick_params(axis="x", which="minor", labelbottom=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    # Text stays text and ids are fixed, so that an unchanged chart is an unchanged file.
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "eigenspace"}):
-        figure.savefig(path, metadata={"Date": None})
+    def weakest(names):
+        return min(names, key=lambda name: raced[name].ratio(raced[name].best), default=None)
+
+    jobs = {name: job for name, job in HEADLINE.items() if name in raced}
+    if real := weakest(name for name in raced if REAL.search(raced[name].about)):
+        job = jobs.pop(real, f"`{real}`: {raced[real].about}")
+        jobs[real] = f"{job} (our weakest)"
+    rows = [
+        {
+            "Job": job,
+            "Build counted": _counted(raced[name]) or "no index",
+            "eigenspace": time_of(raced[name].ours),
+            **_against_best(raced[name]),
+        }
+        for name, job in jobs.items()
+    ]
+    name = weakest(raced)
+    if name == real:
+        return [_table(rows)]
+    ratio = _ratio(raced[name], raced[name].best)
+    return [_table(rows), f"On simulated data the weakest ratio is {ratio}, for `{name}`."]
+
+
+def write(outcomes, root=ROOT):
+    """Replace every table and the chart. Returns the published rows that have no outcome."""
+    names = [name for section in PUBLISHED.values() for name in section]
+    outcomes = {name: outcomes[name] for name in names if name in outcomes}
+    raced = {name: outcome for name, outcome in outcomes.items() if outcome.best}
+    if not raced:
+        raise SystemExit("There is no stored result to publish: run the benchmarks first.")
+    setups = {(outcome.hardware, outcome.software) for outcome in outcomes.values()}
+    if len(setups) > 1:
+        raise SystemExit(f"The results are from different set-ups; rerun the old ones: {setups}")
+    hardware, software = setups.pop()
+
+    page = root / PAGE
+    _replace(page, "machine", hardware, software)
+    for marker, section in PUBLISHED.items():
+        _replace(page, marker, _table([_row(n, outcomes[n]) for n in section if n in outcomes]))
+    _replace(page, "approximate", _table(_approximate_rows(outcomes)))
+    chart.draw(raced, root / CHART)
+    _replace(root / "README.md", "headline", *_headline(raced), hardware)
+    return [name for name in names if name not in outcomes]

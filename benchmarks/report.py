@@ -1,38 +1,41 @@
-"""Results as rows of Markdown tables."""
+"""Results as rows of the command's Markdown table, with their targets."""
 
 import importlib.metadata
+import math
 import platform
 import re
 from pathlib import Path
 
-from .race import meets
+from .results import Role
 
-SUMMARY = [
+COLUMNS = [
     "Workload",
     "Ours",
     "Error",
     "Extra MB (limit)",
-    "Fastest accurate peer",
+    "Against",
     "Its time",
     "Ratio",
     "Required",
     "Aim",
     "Met",
+    "Every peer",
 ]
-DETAIL = ["Workload", "Input", "Peers: time (error, extra memory)"]
 PACKAGES = [
     "numpy",
     "scipy",
     "scikit-learn",
     "scikit-learn-intelex",
     "faiss-cpu",
+    "pykdtree",
     "pynndescent",
+    "sparse_dot_topn",
     "dask-ml",
     "opencv-contrib-python-headless",
 ]
 
 
-def machine():
+def hardware():
     from eigenspace._base.threads import allowed_cores
     from eigenspace._kernels import isa
 
@@ -45,7 +48,7 @@ def machine():
     )
 
 
-def versions():
+def software():
     found = [f"Python {platform.python_version()}"]
     for package in PACKAGES:
         try:
@@ -57,10 +60,6 @@ def versions():
 
 def line(cells):
     return f"| {' | '.join(cells)} |"
-
-
-def cells(line):
-    return [cell.strip() for cell in line.split("|")[1:-1]]
 
 
 def heading(columns):
@@ -75,41 +74,49 @@ def duration(seconds):
     return f"{seconds / size:.3g} {unit}"
 
 
-def summary(name, workload, race, outcome):
-    ours, best = outcome.ours, outcome.best
+def time_of(result):
+    """Marked "about" if it was scaled up from a share of the work."""
+    scaled = not result.times or result.scale != 1
+    return "about " * scaled + duration(result.seconds)
+
+
+def _against(workload, outcome):
+    return outcome.peer(workload.yardstick) if workload.yardstick else outcome.best
+
+
+def _met(workload, outcome):
+    """Whether error, memory and time are as required; empty if the time could not be compared."""
+    ours, peer = outcome.ours, _against(workload, outcome)
+    if not ours.verdict.exact or (ours.memory or 0) > (outcome.memory_limit or math.inf):
+        return "**no**"
+    if workload.required is None:
+        return "yes"
+    if peer is None:
+        return ""
+    slow = (ours.seconds - workload.allowance) * workload.required > peer.seconds
+    return "**no**" if slow else "yes"
+
+
+def _peer(peer):
+    if peer.absence:
+        return f"{peer.name}: {peer.absence}"
+    if not peer.verdict:
+        return f"{peer.name}: {time_of(peer)}"
+    notes = [peer.verdict.text]
+    notes += ["inaccurate"] if peer.role is Role.RIVAL and not peer.verdict.accurate else []
+    notes += [f"built in {duration(peer.build)}"] if peer.build else []
+    return f"{peer.name}: {time_of(peer)} ({', '.join(notes)})"
+
+
+def row(name, workload, outcome):
+    ours, peer = outcome.ours, _against(workload, outcome)
     memory = "" if ours.memory is None else f"{ours.memory / 1e6:.0f}"
-    if memory and race.memory_limit:
-        memory += f" ({race.memory_limit / 1e6:.0f})"
+    if memory and outcome.memory_limit:
+        memory += f" ({outcome.memory_limit / 1e6:.0f})"
     required = "" if workload.required is None else f"{round(workload.required, 2):g}"
     if workload.allowance:
         required = f"+{duration(workload.allowance)}"
-    met = "yes" if best and required else ""
-    return line(
-        [
-            name,
-            duration(ours.seconds / race.calls),
-            ours.verdict.text,
-            memory,
-            best.name if best else "none",
-            duration(best.seconds / race.calls) if best else "",
-            f"{best.seconds / ours.seconds:.2f}" if best else "",
-            required,
-            f"{workload.aim or ''}",
-            met if meets(workload, race, outcome) else "**no**",
-        ]
-    )
-
-
-def _peer(peer, calls):
-    if peer.absence:
-        return f"{peer.name}: {peer.absence}"
-    if peer.estimate:
-        return f"{peer.name}: about {duration(peer.estimate / calls)}"
-    notes = [peer.verdict.text]
-    notes += [] if peer.verdict.accurate else ["inaccurate"]
-    notes += [] if peer.memory is None else [f"{peer.memory / 1e6:.0f} MB"]
-    return f"{peer.name}: {duration(peer.seconds / calls)} ({', '.join(notes)})"
-
-
-def detail(name, race, outcome):
-    return line([name, race.about, "; ".join(_peer(peer, race.calls) for peer in outcome.peers)])
+    versus = [peer.name, time_of(peer), f"{outcome.ratio(peer):.2f}"] if peer else ["", "", ""]
+    targets = [required, f"{workload.aim or ''}", _met(workload, outcome)]
+    peers = "; ".join(map(_peer, outcome.peers))
+    return line([name, time_of(ours), ours.verdict.text, memory, *versus, *targets, peers])

@@ -68,3 +68,30 @@ UNTIDY = {
     "tails": (long_tails, 100_000, "Log-normal, σ 3"),
     "line": (one_column, 200_000, "Uniform"),
 }
+
+
+def clock(n):
+    """A year of Unix times, in seconds."""
+    return UNIX_2024 + np.random.default_rng(3).uniform(0, 365 * DAY, n)
+
+
+def salaries(n):
+    return np.random.default_rng(3).lognormal(np.log(50_000), 0.4, n).round()
+
+
+def spoilt(X, flaw):
+    """A copy of wide rows with one of the `FLAWS`."""
+    X, n = X.copy(), len(X)
+    if flaw == "equal":
+        X[some_rows(n, 0.3)] = X[-1]
+    else:
+        X[{"row": n // 2, "column": np.s_[:, 7], "cells": (some_rows(n, 0.01), 7)}[flaw]] = -9999
+    return X
+
+
+FLAWS = {
+    "row": "a row of −9999",
+    "column": "a column of −9999",
+    "cells": "1% of a column −9999",
+    "equal": "30% of the rows equal",
+}

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 
-from .oracle import UNJUDGED
-from .race import Race, Verdict
+from ..race import Entry, Race, unjudged
+from ..results import Verdict
 
 # What exact eigenfaces with 50 components get right of each person's last picture.
 RIGHT_ANSWERS = 38
@@ -36,18 +36,19 @@ def train_faces(faces, k):
         return Verdict(f"{right} of {len(people)} right", right == RIGHT_ANSWERS, True)
 
     images = np.concatenate(faces[:, :9])
-    return Race(f"{len(images)} faces, k {k}", images, judge, ours, {"OpenCV": opencv})
+    about = f"Faces, a recogniser of {len(images)} pictures, k {k}"
+    return Race(about, images, judge, Entry(ours), {"OpenCV": Entry(opencv)})
 
 
 def importing():
     def entrant(module):
         command = [sys.executable, "-c", f"import {module}"]
-        return lambda: lambda _: subprocess.run(command, check=True)
+        return Entry(lambda: lambda _: subprocess.run(command, check=True))
 
     return Race(
         "a new interpreter",
         None,
-        lambda _: UNJUDGED,
+        unjudged,
         entrant("eigenspace"),
         {"scipy.linalg": entrant("scipy.linalg")},
         in_process=False,
