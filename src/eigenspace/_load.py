@@ -1,20 +1,22 @@
 """`load`, which sits above every class that can be saved."""
 
-import os
 from typing import Any
 
-from ._storage.codec import Saveable, read_model
+from ._storage.codec import File, read_model
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: File, *, mmap: bool = False) -> Any:
     """Read a model that its `save` method wrote.
 
-    Nothing is unpickled and no code from the file is run.
+    Nothing is unpickled and no code from the file is run. Every checksum is verified first.
 
     Parameters
     ----------
-    path : path
-        The `.npz` file.
+    path : path or open binary file
+        The `.npz` file. An open one is read from its present position to its end, and left open.
+    mmap : bool, default=False
+        Serve from the file's own pages, which all processes that map it share, in place of a
+        copy. The model can still be changed, and saved over the same path. It needs a path.
 
     Returns
     -------
@@ -37,7 +39,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     import eigenspace
 
-    # A file can name only the public classes.
-    public = {name: getattr(eigenspace, name) for name in eigenspace.__all__ if name[0].isupper()}
-    classes = {name: value for name, value in public.items() if issubclass(value, Saveable)}
-    return read_model(path, classes)
+    def public(name: str) -> Any:
+        return getattr(eigenspace, name) if name in eigenspace.__all__ else None
+
+    return read_model(path, public, mmap)

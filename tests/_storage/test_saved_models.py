@@ -82,16 +82,19 @@ def assert_same(loaded, fresh, tolerance):
             assert_array_equal(got, expected)
 
 
+@pytest.mark.parametrize("mmap", [False, True])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_loaded_model_behaves_like_the_original(name, tmp_path):
+def test_a_loaded_model_behaves_like_the_original(name, mmap, tmp_path):
     MODELS[name]().save(tmp_path / "model.npz")
-    assert_same(es.load(tmp_path / "model.npz"), MODELS[name](), 1e-14)
+    assert_same(es.load(tmp_path / "model.npz", mmap=mmap), MODELS[name](), 1e-14)
 
 
+@pytest.mark.parametrize("mmap", [False, True])
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_released_files_open(path):
+def test_released_files_open(path, mmap):
     # Another processor or LAPACK wrote the file, so the fits agree only to rounding.
-    assert_same(es.load(path), MODELS[path.stem](), 1e-4 if "float32" in path.stem else 1e-9)
+    tolerance = 1e-4 if "float32" in path.stem else 1e-9
+    assert_same(es.load(path, mmap=mmap), MODELS[path.stem](), tolerance)
 
 
 def test_every_class_has_a_fixture():

@@ -83,7 +83,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(path, monkeypatch):
     class Mine(es.PCA):
         pass
 
-    def fill_disk(file, **_):
+    def fill_disk(file, *_, **__):
         file.write(b"half")
         raise OSError("disk full")
 
@@ -96,7 +96,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(path, monkeypatch):
         es.KNeighborsClassifier(weights=abs).fit(X, [0, 1, 2] * 3).save(path)
     with pytest.raises(ValueError, match="not a regular file"):
         es.Basis.dct(2).save(path.parent)
-    monkeypatch.setattr(np, "savez", fill_disk)
+    monkeypatch.setattr(np.lib.format, "write_array", fill_disk)
     with pytest.raises(OSError, match="disk full"):
         es.Basis.dct(2).save(path)
     assert path.read_bytes() == before
@@ -143,7 +143,7 @@ def replacing(old, new):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (replacing(b'"version": 1', b'"version": 2'), "version 2.*newer eigenspace"),
+        (replacing(b'"version": 1', b'"version": 3'), "version 3.*newer eigenspace"),
         (replacing(b'"PCA"', b'"load"'), "no class 'load'"),
         (replacing(b'"components"', b'"other"'), "'components' is missing"),
         (replacing(b'{"array"', b'{"pickle"'), "unknown form"),
@@ -154,16 +154,17 @@ def replacing(old, new):
         ({"save": np.savez_compressed}, "compressed"),
     ],
 )
-def test_altered_files(path, change, message):
+@pytest.mark.parametrize("mmap", [False, True])
+def test_altered_files(path, change, message, mmap):
     rewrite(path, **change)
     with pytest.raises(ValueError, match=message):
-        es.load(path)
+        es.load(path, mmap=mmap)
 
 
 def test_one_member_cannot_be_multiplied(path):
     many = b'"whiten": [' + b", ".join([b'{"array": "big"}'] * 50) + b"]"
     rewrite(path, big=np.zeros(10_000), **replacing(b'"whiten": false', many))
-    with pytest.raises(ValueError, match="size of big"):
+    with pytest.raises(ValueError, match="'big' is missing"):
         es.load(path)
 
 

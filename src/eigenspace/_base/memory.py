@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,23 @@ from .types import Array
 
 # Smaller requests are simply tried: looking up the limits would cost more than the job.
 _ALWAYS_TRIED = 64 * 2**20
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned_zeros(count: int, dtype: DTypeLike = np.float64) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
+    return _aligned(np.zeros, count, dtype)
+
+
+def aligned_empty(count: int, dtype: DTypeLike = np.float64) -> Array:
+    """The same, but with whatever the memory held."""
+    return _aligned(np.empty, count, dtype)
+
+
+def _aligned(allocate: Callable[..., Array], count: int, dtype: DTypeLike) -> Array:
     size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = allocate(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return np.asarray(raw[start : start + size].view(dtype))
 
 

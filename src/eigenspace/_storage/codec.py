@@ -1,22 +1,32 @@
 """Saving and loading models, without pickling. `docs/saved-models.md` defines the format."""
 
+import contextlib
 import datetime
 import decimal
+import io
 import math
+import mmap
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self, TypeAlias
 
 import numpy as np
 
-from .._base.types import Array
-from .._input.frames import is_instance
+from .._base.types import BFLOAT16, Array
 from .archive import PLAIN_KINDS, Archive, write_archive
+from .replace import replacing
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 FORMAT = "eigenspace"
-VERSION = 1
+VERSION = 2
+# A state that a reader of version 1 would refuse or misread says so: `{**state, **FORMAT_2}`.
+FORMAT_2 = {"needs_format": 2}
+_FORMAT_1_CLASSES = {"Basis", "Covariance", "FaceRecognizer", "IncrementalPCA", "PCA"}
+_FORMAT_1_CLASSES |= {"KNeighborsClassifier", "KNeighborsTransformer", "NearestNeighbors"}
+_CSR_PARTS = ("data", "indices", "indptr")
 
 # Values that JSON lacks and that are kept as text: tag, then type, writer and reader.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -34,13 +44,14 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 class Saveable:
     """Gives a model `save`. The keys of its `_state` are a permanent part of the format."""
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: File) -> None:
         """Write the fitted model to one `.npz` file, which `eigenspace.load` reads.
 
         Parameters
         ----------
-        path : path
-            Used as given. A file already there is replaced only once the new one is complete.
+        path : path or open binary file
+            A path is used as given, and a file already there is replaced only once the new one is
+            complete. An open file is written from its present position, and left open.
 
         Examples
         --------
@@ -51,9 +62,11 @@ class Saveable:
         ...     es.load(f"{folder}/pca.npz").n_components_
         1
         """
-        arrays: dict[str, Array] = {}
-        manifest = {"format": FORMAT, "version": VERSION, "content": _encode(self, "", arrays)}
-        write_archive(Path(path), manifest, arrays)
+        encoder = _Encoder()
+        content = encoder.value(self, "")
+        manifest = {"format": FORMAT, "version": encoder.version, "content": content}
+        with _opened(path, "write", replacing) as file:
+            write_archive(file, manifest, encoder.arrays)
 
     def _record(self) -> dict[str, Any]:
         """Everything that `_from_record` needs, by name."""
@@ -65,79 +78,123 @@ class Saveable:
         raise NotImplementedError
 
 
-def read_model(path: str | os.PathLike[str], classes: Mapping[str, type[Saveable]]) -> Any:
-    """The model saved at `path`, which must be one of `classes`."""
-    with Path(path).open("rb") as file:
-        problem = "is not a saved eigenspace model"
+def _opened(
+    path: Any, method: str, opener: Callable[[Path], contextlib.AbstractContextManager[IO[bytes]]]
+) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if isinstance(path, str | os.PathLike):
+        return opener(Path(path))
+    if isinstance(path, io.TextIOBase) or not hasattr(path, method):
+        raise TypeError(f"path must be a path or a file open in binary mode, not {path!r:.80}.")
+    return contextlib.nullcontext(path)
+
+
+def read_model(path: File, find_class: Callable[[str], Any], mapped: bool) -> Any:
+    """The model saved at `path`. `find_class` gives what a class's name stands for, or None."""
+    with _opened(path, "readinto", lambda path: path.open("rb")) as file:
+        if mapped and file is path:
+            raise ValueError("mmap=True needs a path, not an open file.")
+        name = getattr(file, "name", "The file")
+        source = file if file.seekable() else io.BytesIO(file.read())
+        start = source.tell()
+        if (magic := source.read(2)) != b"PK":
+            reason = "" if magic else ": it is empty, or open at its end"
+            raise ValueError(f"{name} is not a saved eigenspace model{reason}.")
+        source.seek(start)
+        pages = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)) if mapped else None
         try:
-            if file.read(2) == b"PK":
-                archive = Archive(file)
-                manifest = archive.manifest()
-                if isinstance(manifest, dict) and manifest.get("format") == FORMAT:
-                    if manifest["version"] == VERSION:
-                        return _Decoder(archive, classes).model(manifest["content"]["model"])
+            archive = Archive(source, pages)
+            match archive.manifest():
+                case {"format": "eigenspace", "version": 1 | 2, "content": content}:
+                    return _Decoder(archive.arrays(), find_class).model(content["model"])
+                case {"format": "eigenspace", "version": int(version)} if version > VERSION:
                     problem = (
-                        f"has format version {manifest['version']!r}, and this release reads "
-                        f"version {VERSION}: it needs a newer eigenspace"
+                        f"has format version {version}, and this release reads versions up to "
+                        f"{VERSION}: it needs a newer eigenspace"
                     )
+                case _:
+                    problem = "is not a saved eigenspace model"
         except MemoryError:
             raise
         except Exception as error:  # zipfile, JSON, NumPy and the models each have their own
             reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-            message = f"{path} is cut off, damaged or not a saved eigenspace model: {reason}"
+            message = f"{name} is cut off, damaged or not a saved eigenspace model: {reason}"
             raise ValueError(message.rstrip(".") + ".") from error
-    raise ValueError(f"{path} {problem}.")
+    raise ValueError(f"{name} {problem}.")
 
 
-def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
-    """`value` as JSON. Its arrays are added to `arrays`, named after their place `name`."""
+class _Encoder:
+    """Turns values into JSON, collecting their arrays and the lowest version that holds them."""
 
-    def part(key: object, item: Any) -> Any:
-        return _encode(item, f"{name}.{key}" if name else str(key), arrays)
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.version = 1
 
-    def parts(items: Any) -> list[Any]:
-        return [part(at, item) for at, item in enumerate(items)]
+    def value(self, value: Any, name: str) -> Any:
+        """`name` is the place of `value` in the model, after which its arrays are named."""
+        kind = type(value)
+        origin = kind.__module__.partition(".")[0], kind.__name__
+        if origin == ("pandas", "Timestamp") and not value.nanosecond:
+            # As a label it is the same: equal, with the same hash.
+            return self.value(value.to_pydatetime(), name)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind is list:
+            return self._items(value, name)
+        if kind is tuple:
+            return {"tuple": self._items(value, name)}
+        if kind is dict and all(type(key) is str for key in value):
+            return {"dict": self._entries(value, name)}
+        if isinstance(value, np.ndarray | np.generic):
+            if value.dtype.kind in "OT":
+                items = self._items(value.ravel().tolist(), name)
+                return {"objects": {"shape": value.shape, "items": items}}
+            if value.dtype == BFLOAT16:
+                self.version = 2
+            if value.dtype == BFLOAT16 or value.dtype.kind in PLAIN_KINDS:
+                self.arrays[name] = np.asarray(value)
+                return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+        if origin in (("scipy", "csr_array"), ("scipy", "csr_matrix")):
+            self.version = 2
+            parts = self._entries({key: getattr(value, key) for key in _CSR_PARTS}, name)
+            return {"csr": {"shape": [*map(int, value.shape)], **parts}}
+        if isinstance(value, Saveable) and origin[0] == FORMAT:
+            if kind.__name__ not in _FORMAT_1_CLASSES:
+                self.version = 2
+            return {"model": {"class": kind.__name__, **self._entries(value._record(), name)}}
+        for tag, (text_kind, write, _) in _AS_TEXT.items():
+            if kind is text_kind:
+                return {tag: write(value)}
+        raise TypeError(
+            f"Cannot save {name or 'the model'}, of type {kind.__name__}: a saved model holds data "
+            "and eigenspace's own classes, never code. Use pickle for this model."
+        )
 
-    if is_instance(value, "pandas", "Timestamp") and not value.nanosecond:
-        value = value.to_pydatetime()  # As a label it is the same: equal, with the same hash.
-    kind = type(value)
-    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
-        return value
-    if kind is list:
-        return parts(value)
-    if kind is tuple:
-        return {"tuple": parts(value)}
-    if kind is dict and all(type(key) is str for key in value):
-        return {"dict": {key: part(key, item) for key, item in value.items()}}
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in PLAIN_KINDS:
-        arrays[name] = np.asarray(value)
-        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
-        return {"objects": {"shape": value.shape, "items": parts(value.ravel().tolist())}}
-    if isinstance(value, Saveable) and kind.__module__.partition(".")[0] == FORMAT:
-        record = {key: part(key, item) for key, item in value._record().items()}
-        return {"model": {"class": kind.__name__, **record}}
-    for tag, (text_kind, write, _) in _AS_TEXT.items():
-        if kind is text_kind:
-            return {tag: write(value)}
-    raise TypeError(
-        f"Cannot save {name or 'the model'}, of type {kind.__name__}: a saved model holds data "
-        "and eigenspace's own classes, never code. Use pickle for this model."
-    )
+    def _items(self, items: Any, name: str) -> list[Any]:
+        return [self.value(item, f"{name}.{at}") for at, item in enumerate(items)]
+
+    def _entries(self, entries: dict[str, Any], name: str) -> dict[str, Any]:
+        if FORMAT_2.keys() <= entries.keys():
+            self.version = 2
+        # Any other key than a plain word could give two arrays one name, so its position stands in.
+        return {
+            key: self.value(item, f"{name}.{key if key.isidentifier() else at}".lstrip("."))
+            for at, (key, item) in enumerate(entries.items())
+        }
 
 
 class _Decoder:
-    """The inverse of `_encode`."""
+    """The inverse of `_Encoder`. An array is given out once, so a small file stays small."""
 
-    def __init__(self, archive: Archive, classes: Mapping[str, type[Saveable]]) -> None:
-        self._archive = archive
-        self._classes = classes
+    def __init__(self, arrays: dict[str, Array], find_class: Callable[[str], Any]) -> None:
+        self._arrays = arrays
+        self._find_class = find_class
 
     def model(self, body: dict[str, Any]) -> Saveable:
-        if (name := body["class"]) not in self._classes:
-            raise ValueError(f"this release has no class {name!r}")
+        kind = self._find_class(body["class"])
+        if not (isinstance(kind, type) and issubclass(kind, Saveable)):
+            raise ValueError(f"this release has no class {body['class']!r}")
         record = {key: self.value(item) for key, item in body.items() if key != "class"}
-        return self._classes[name]._from_record(record)
+        return kind._from_record(record)
 
     def value(self, node: Any) -> Any:
         match node:
@@ -150,14 +207,27 @@ class _Decoder:
             case {"dict": dict(items)}:
                 return {key: self.value(item) for key, item in items.items()}
             case {"array": str(name)}:
-                return self._archive.array(name)
+                return self._arrays.pop(name)
             case {"scalar": str(name)}:
-                return self._archive.array(name).reshape(())[()]
+                return self._arrays.pop(name).reshape(())[()]
             case {"objects": {"shape": list(shape), "items": list(items)}}:
                 return np.fromiter(self.value(items), dtype=object).reshape(shape)
+            case {"csr": {"shape": [int(rows), int(columns)], **parts}}:
+                return _csr((rows, columns), *(self.value(parts[key]) for key in _CSR_PARTS))
             case {"model": dict(body)}:
                 return self.model(body)
         for tag, (_, _, read) in _AS_TEXT.items():
             if isinstance(node.get(tag), str):
                 return read(node[tag])
         raise ValueError(f"a value has the unknown form {list(node)}")
+
+
+def _csr(shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
+    """A sparse matrix on these arrays, if they make one that is safe to walk."""
+    import scipy.sparse
+
+    if not (indices.dtype.kind == indptr.dtype.kind == "i" and np.all(indptr[:-1] <= indptr[1:])):
+        raise ValueError("a sparse matrix needs integer indices, and rows in order")
+    matrix = scipy.sparse.csr_array((data, indices, indptr), shape=shape)
+    matrix.check_format()
+    return matrix
