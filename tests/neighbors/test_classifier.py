@@ -110,7 +110,7 @@ def test_a_column_of_labels_is_one_output():
     ("y", "message"),
     [
         (None, "requires y"),
-        ([0, 1], "3 and 2"),
+        ([0, 1], "of the 3, not 2"),
         ([0.5, 1, 2], "continuous"),
         ([0, np.inf, 2], "continuous"),
         ([0, np.nan, 2], "missing label .* row 1"),

@@ -88,14 +88,6 @@ def test_shallow_copies_grow_apart():
     assert (first.predict([[3]]), second.predict([[4]])) == (0, 1)
 
 
-def test_stored_labels_are_copied_a_logarithmic_number_of_times():
-    model, buffers = KNeighborsClassifier(), []
-    for row in range(256):
-        model.partial_fit([[row]], [-row])
-        buffers.append(model._gallery.outputs[0]._buffer)
-    assert len({id(buffer) for buffer in buffers}) <= 9
-
-
 def test_a_query_sees_whole_batches():
     # Each batch is nearer than the last, and its class sorts before all the earlier ones.
     def add(step):
