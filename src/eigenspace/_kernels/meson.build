@@ -5,6 +5,7 @@ directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_p
 modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse', 'tridiagonal']
 modules += ['ranking', 'split', 'sketch', 'search']
 modules += ['postings', 'maxscore']
+modules += ['kdtree_build', 'kdtree_sort', 'kdtree']
 
 foreach name : modules
   py.extension_module(

@@ -1,5 +1,5 @@
 tile_sources = files('single.c', 'double.c', 'bytes.c', 'sparse.c', 'search.c')
-tile_sources += files('reflect.c', 'table.c')
+tile_sources += files('reflect.c', 'kdtree.c', 'table.c')
 
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -126,6 +126,7 @@ typedef struct {
 typedef int es_unpack(const double *c, ptrdiff_t ldc, const double *scale, const double *offset,
                       const es_block *out);
 
+#include "kdtree_tiles.h"
 #include "search_tiles.h"
 
 typedef struct {
@@ -137,6 +138,7 @@ typedef struct {
     const es_search_tiles *search;
     const es_reflect_tiles *reflect;
     es_unpack *unpack;
+    const es_kd_tiles *kd;
 } es_tiles;
 
 /* The i-th table that this processor can run, preferred first; NULL after the last. */

@@ -13,6 +13,7 @@
 #define ES_SPARSE_TILES es_avx2_sparse
 #define ES_SEARCH_TILES es_avx2_search
 #define ES_REFLECT_TILES es_avx2_reflect
+#define ES_KD_TILES es_avx2_kd
 
 #include "vector_types.h"
 
@@ -103,4 +104,12 @@ ES_INLINE void transpose_f64(vf64 v[F64_WIDTH])
         v[i] = _mm256_insertf128_pd(t[i], _mm256_castpd256_pd128(t[i + 2]), 1);
         v[i + 2] = _mm256_permute2f128_pd(t[i], t[i + 2], 0x31);
     }
+}
+
+ES_INLINE vf64 min_f64(vf64 a, vf64 b) { return _mm256_min_pd(a, b); }
+ES_INLINE vf64 max_f64(vf64 a, vf64 b) { return _mm256_max_pd(a, b); }
+
+ES_INLINE uint32_t mask_at_most_f64(vf64 a, vf64 b)
+{
+    return (uint32_t)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ));
 }

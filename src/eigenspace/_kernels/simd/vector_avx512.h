@@ -13,6 +13,7 @@
 #define ES_SPARSE_TILES es_avx512_sparse
 #define ES_SEARCH_TILES es_avx512_search
 #define ES_REFLECT_TILES es_avx512_reflect
+#define ES_KD_TILES es_avx512_kd
 
 #include "vector_types.h"
 
@@ -84,3 +85,7 @@ ES_INLINE void transpose_f64(vf64 v[F64_WIDTH])
         ES_UNROLL for (int i = 0; i < 8; i++) v[i] = t[i];
     }
 }
+
+ES_INLINE vf64 min_f64(vf64 a, vf64 b) { return _mm512_min_pd(a, b); }
+ES_INLINE vf64 max_f64(vf64 a, vf64 b) { return _mm512_max_pd(a, b); }
+ES_INLINE uint32_t mask_at_most_f64(vf64 a, vf64 b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }

@@ -16,6 +16,7 @@
 #define ES_SPARSE_TILES es_neon_dot_sparse
 #define ES_SEARCH_TILES es_neon_dot_search
 #define ES_REFLECT_TILES es_neon_dot_reflect
+#define ES_KD_TILES es_neon_dot_kd
 #else
 #define ES_TILES es_neon
 #define ES_SINGLE_TILES es_neon_single
@@ -24,6 +25,7 @@
 #define ES_SPARSE_TILES es_neon_sparse
 #define ES_SEARCH_TILES es_neon_search
 #define ES_REFLECT_TILES es_neon_reflect
+#define ES_KD_TILES es_neon_kd
 #endif
 
 #include "vector_types.h"
@@ -107,4 +109,12 @@ ES_INLINE void transpose_f64(vf64 v[F64_WIDTH])
     const vf64 first = vzip1q_f64(v[0], v[1]);
     v[1] = vzip2q_f64(v[0], v[1]);
     v[0] = first;
+}
+
+ES_INLINE vf64 min_f64(vf64 a, vf64 b) { return vminq_f64(a, b); }
+ES_INLINE vf64 max_f64(vf64 a, vf64 b) { return vmaxq_f64(a, b); }
+
+ES_INLINE uint32_t mask_at_most_f64(vf64 a, vf64 b)
+{
+    return (uint32_t)vaddvq_u64(vandq_u64(vcleq_f64(a, b), (uint64x2_t){1, 2}));
 }

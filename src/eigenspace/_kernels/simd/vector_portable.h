@@ -11,6 +11,7 @@
 #define ES_SPARSE_TILES es_portable_sparse
 #define ES_SEARCH_TILES es_portable_search
 #define ES_REFLECT_TILES es_portable_reflect
+#define ES_KD_TILES es_portable_kd
 
 #include "vector_types.h"
 
@@ -108,3 +109,13 @@ ES_INLINE void transpose_f64(vf64 v[F64_WIDTH])
     v[0] = (vf64){a[0], b[0]};
     v[1] = (vf64){a[1], b[1]};
 }
+
+/* The smaller, and the larger, of each pair of values that are not NaN; bit i is a[i] <= b[i] */
+#ifdef __SSE2__
+ES_INLINE vf64 min_f64(vf64 a, vf64 b) { return _mm_min_pd(a, b); }
+ES_INLINE vf64 max_f64(vf64 a, vf64 b) { return _mm_max_pd(a, b); }
+#else
+ES_INLINE vf64 min_f64(vf64 a, vf64 b) { return (vf64){a[0] < b[0] ? a[0] : b[0], a[1] < b[1] ? a[1] : b[1]}; }
+ES_INLINE vf64 max_f64(vf64 a, vf64 b) { return -min_f64(-a, -b); }
+#endif
+ES_INLINE uint32_t mask_at_most_f64(vf64 a, vf64 b) { return (a[0] <= b[0]) | (a[1] <= b[1]) << 1; }

@@ -1,0 +1,37 @@
+from eigenspace._base.types import Array
+
+class Tree:
+    def __init__(
+        self, values: Array, rows: Array, nodes: Array, boxes: Array, manhattan: bool
+    ) -> None: ...
+
+def nearest(
+    tree: Tree,
+    batch: Tree | Array,
+    start: int,
+    stop: int,
+    allowed: Array | None,
+    distances: Array,
+    rows: Array,
+) -> tuple[int, int]: ...
+def count_within(
+    tree: Tree,
+    batch: Tree | Array,
+    start: int,
+    stop: int,
+    allowed: Array | None,
+    bounds: Array,
+    counts: Array,
+) -> int: ...
+def list_within(
+    tree: Tree,
+    batch: Tree | Array,
+    start: int,
+    stop: int,
+    allowed: Array | None,
+    bounds: Array,
+    indptr: Array,
+    longest: int,
+    distances: Array,
+    rows: Array,
+) -> int: ...
