@@ -86,6 +86,28 @@ def test_work_at_interpreter_exit():
     assert run(script) == ["True"]
 
 
+def test_the_first_import_in_a_thread_that_outlives_the_main_one():
+    late = f"""{SETUP}
+import threading
+workers = threading.active_count()
+print(work()[1][:3, 0].tolist(), threading.active_count() > workers or sys.version_info >= (3, 12))
+print(es.NearestNeighbors().fit(X[:9]).kneighbors_graph().nnz, es.Basis.dct(64).transform(X).shape)
+"""
+    script = f"""
+        import sys, threading
+
+        def outlive():
+            threading.main_thread().join()
+            exec({late!r}, {{"sys": sys}})
+
+        threading.Thread(target=outlive).start()
+    """
+    command = [sys.executable, "-c", dedent(script)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    # Python 3.12 starts no thread by then, and the caller does the work.
+    assert (done.stdout, done.stderr) == ("[0, 1, 2] True\n45 (8000, 64)\n", "")
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("faiss"), reason="faiss is not installed")
 def test_beside_another_librarys_openmp():
     script = """

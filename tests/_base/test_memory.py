@@ -10,26 +10,21 @@ GB = 10**9
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has none of these limits")
 @pytest.mark.parametrize(
-    ("files", "rlimits", "limit"),
+    ("caps", "rlimits", "limit"),
     [
-        ({}, {}, 8 * GB),
-        ({"memory.max": "max\n"}, {}, 8 * GB),
-        ({"memory.max": f"{2 * GB}\n"}, {}, 2 * GB),
-        ({"memory/memory.limit_in_bytes": f"{3 * GB}\n"}, {}, 3 * GB),
-        ({"memory/memory.limit_in_bytes": f"{2**63 - 4096}\n"}, {}, 8 * GB),
-        ({"memory.max": f"{2 * GB}\n"}, {"RLIMIT_DATA": GB}, GB),
-        ({}, {"RLIMIT_AS": 4 * GB, "RLIMIT_DATA": 5 * GB}, 4 * GB),
+        ([], {}, 8 * GB),
+        ([2**63 - 4096], {}, 8 * GB),
+        ([3 * GB, 2 * GB], {}, 2 * GB),
+        ([2 * GB], {"RLIMIT_DATA": GB}, GB),
+        ([], {"RLIMIT_AS": 4 * GB, "RLIMIT_DATA": 5 * GB}, 4 * GB),
     ],
 )
-def test_the_least_limit_counts(files, rlimits, limit, tmp_path, monkeypatch):
+def test_the_least_limit_counts(caps, rlimits, limit, monkeypatch):
     import resource
 
-    (tmp_path / "memory").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
     soft = {getattr(resource, name): size for name, size in rlimits.items()}
     unlimited = resource.RLIM_INFINITY
-    monkeypatch.setattr(memory, "Path", lambda _, name: tmp_path / name)
+    monkeypatch.setattr(memory, "memory_caps", lambda: caps)
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (soft.get(kind, unlimited), unlimited))
     monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 8_000_000, "SC_PAGE_SIZE": 1000}.get)
     assert memory.memory_limit() == limit

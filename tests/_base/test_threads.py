@@ -1,4 +1,3 @@
-import os
 import threading
 
 import pytest
@@ -40,28 +39,6 @@ class TestThreadCount:
     def test_each_thread_gets_enough_work(self, shares, count):
         for n_jobs in (None, 8):
             assert threads.threads_for(shares * threads.WORK_PER_THREAD, n_jobs) == count
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "5000 100000\n"}, 1),
-        ({"cpu.max": "6400000 100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-    ],
-)
-def test_affinity_and_the_cgroup_quota_cap_the_cores(files, cores, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "Path", lambda _: tmp_path)
-    monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    assert threads.allowed_cores() == cores
 
 
 def test_spans_cover_the_range_once():
@@ -129,27 +106,9 @@ def test_the_caller_does_the_work_if_no_thread_can_start(monkeypatch):
 
     done = []
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    monkeypatch.setattr(threads, "_pool", threads.ThreadPoolExecutor(4))
+    monkeypatch.setattr(threads, "_pool", threads._Pool())
     threads.run_tasks(done.append, range(9), 4)
     assert done == list(range(9))
-
-
-def test_a_job_that_was_queued_although_its_thread_did_not_start_is_awaited(monkeypatch):
-    def queue_then_refuse(*job):
-        submit(*job)
-        raise RuntimeError("can't start new thread")
-
-    def task(item):
-        barrier.wait(PATIENCE)
-        if threading.current_thread() is not caller:
-            threading.Event().wait(0.1)  # time for the caller to leave early
-        done.append(item)
-
-    submit, caller, done = threads._pool.submit, threading.current_thread(), []
-    barrier = threading.Barrier(2)
-    monkeypatch.setattr(threads._pool, "submit", queue_then_refuse)
-    threads.run_tasks(task, range(2), 2)
-    assert sorted(done) == [0, 1]
 
 
 @pytest.mark.parametrize("failing", ["caller", "worker"])

@@ -1,15 +1,14 @@
 """Taking memory, and refusing before it starts a job that cannot fit in it."""
 
-import contextlib
 import math
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .cgroups import memory_caps
 from .types import Array
 
 # Smaller requests are simply tried: looking up the limits would cost more than the job.
@@ -35,16 +34,14 @@ def _aligned(allocate: Callable[..., Array], count: int, dtype: DTypeLike) -> Ar
 
 
 def memory_limit() -> float:
-    """Bytes that this process can hold: the least of the RAM, the cgroup's cap and its rlimits."""
+    """Bytes that this process can hold: the least of the RAM, its cgroups' caps and its rlimits."""
     if sys.platform == "win32":
         return math.inf  # Windows does not overcommit, so the allocation itself fails cleanly.
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    limits += memory_caps()
     return min(limit for limit in limits if limit > 0)
 
 

@@ -12,12 +12,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
-from typing import TypeVar
+from concurrent.futures import Future, wait
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import threadpoolctl
 
+from .cgroups import cpu_quotas
 from .execution import CancelledError, Execution, current
 
 T = TypeVar("T")
@@ -59,14 +60,7 @@ threadpoolctl.register(_Controller)
 
 @functools.cache
 def _quota() -> float:
-    """Cores' worth of time that the cgroup (version 2, else 1) allows."""
-    root = Path("/sys/fs/cgroup")
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = (int(w) for name in names for w in (root / name).read_text().split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return math.inf
+    return min(map(math.ceil, cpu_quotas()), default=math.inf)
 
 
 def allowed_cores() -> int:
@@ -102,15 +96,37 @@ def spans(start: int, stop: int, size: int) -> list[slice]:
     return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_WORKERS, thread_name_prefix="eigenspace")
+class _Pool:
+    """Workers that start on demand and sleep between jobs.
+
+    Once the main thread has ended, `ThreadPoolExecutor` takes no jobs and cannot even be imported,
+    though a program's other threads may go on for days.
+    """
+
+    def __init__(self) -> None:
+        self.forget_workers()
+
+    def forget_workers(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._started = 0
+
+    def submit(self, job: Callable[..., None], *arguments: Any) -> None:
+        """Have a worker do `job`, which must not raise. A `RuntimeError` if none can start."""
+        if not self._idle.acquire(blocking=False) and self._started < _MOST_WORKERS:
+            threading.Thread(target=self._serve, name="eigenspace", daemon=True).start()
+            self._started += 1
+        self._jobs.put(functools.partial(job, *arguments))
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+            self._idle.release()
 
 
-_pool: ThreadPoolExecutor
-_new_pool()
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)
+    os.register_at_fork(after_in_child=_pool.forget_workers)
 
 
 def strand_count(threads: int) -> int:
@@ -172,7 +188,6 @@ def run_tasks(
             except BaseException as error:
                 worker.set_exception(error)
 
-    # The futures are our own because `submit` can queue a job and still raise, returning none.
     workers: list[Future[None]] = [Future() for _ in range(min(threads, len(items)) - 1)]
     try:
         # If no thread can start (interpreter shutdown, a limit), the caller does the work.
