@@ -1,5 +1,22 @@
 """Exact, very fast PCA and nearest-neighbour search."""
 
+# First, because a class looks for its name here as it is defined.
+__all__ = [
+    "PCA",
+    "Basis",
+    "Covariance",
+    "FaceRecognizer",
+    "IncrementalPCA",
+    "KNeighborsClassifier",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "load",
+    "load_images",
+    "plot",
+    "reference",
+    "show_config",
+]
+
 import importlib
 from typing import TYPE_CHECKING
 
@@ -37,19 +54,3 @@ _HOMES = {
 }
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "PCA",
-    "Basis",
-    "Covariance",
-    "FaceRecognizer",
-    "IncrementalPCA",
-    "KNeighborsClassifier",
-    "KNeighborsTransformer",
-    "NearestNeighbors",
-    "load",
-    "load_images",
-    "plot",
-    "reference",
-    "show_config",
-]

@@ -4,6 +4,9 @@
 change an entry or the data: add new ones.
 """
 
+import io
+import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +98,42 @@ def test_released_files_open(path, mmap):
     # Another processor or LAPACK wrote the file, so the fits agree only to rounding.
     tolerance = 1e-4 if "float32" in path.stem else 1e-9
     assert_same(es.load(path, mmap=mmap), MODELS[path.stem](), tolerance)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pickle_names_only_public_classes(name):
+    class Watchful(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("eigenspace"):
+                named.add((module, name))
+            return super().find_class(module, name)
+
+    model, named = MODELS[name](), set()
+    for protocol in (2, 5):
+        loaded = Watchful(io.BytesIO(pickle.dumps(model, protocol))).load()
+        assert_same(loaded, MODELS[name](), 1e-14)
+    assert named
+    assert named <= {("eigenspace", name) for name in es.__all__}
+
+
+def version_and_keys(path):
+    def keys(node, place):
+        if isinstance(node, dict):
+            for key, item in node.items():
+                yield from (f"{place}/{key}", *keys(item, f"{place}/{key}"))
+
+    with np.load(path) as file:
+        manifest = json.loads(file["manifest"].tobytes())
+    return manifest["version"], set(keys(manifest, ""))
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_new_keys_come_with_a_new_version(path, tmp_path):
+    MODELS[path.stem]().save(tmp_path / "model.npz")
+    version, keys = version_and_keys(tmp_path / "model.npz")
+    released, released_keys = version_and_keys(path)
+    assert version > released or keys == released_keys
+    assert version == 1 or not path.stem.startswith(("pca", "basis"))
 
 
 def test_every_class_has_a_fixture():

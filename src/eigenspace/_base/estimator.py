@@ -15,6 +15,7 @@ from .._input.frames import feature_names
 from .._input.labels import read_responses
 from .._input.output import CONTAINERS, as_frame
 from .._storage.codec import Saveable
+from .._storage.pickling import is_ours
 from .arguments import check_choice
 from .routing import MetadataConsumer
 from .types import Array, Rows
@@ -144,6 +145,9 @@ class Estimator(MetadataConsumer, Saveable):
                 f"{self.n_features_in_} features as input."
             )
 
+    def _check_parameters(self) -> object:
+        """Raise if an argument of the constructor is not valid."""
+
     def _state(self) -> dict[str, Any]:
         """What `fit` found, as plain data. Its keys are a permanent part of the saved format."""
         raise NotImplementedError
@@ -154,6 +158,7 @@ class Estimator(MetadataConsumer, Saveable):
 
     def _record(self) -> dict[str, Any]:
         self._check_fitted()
+        self._check_parameters()  # as `_restore` will: what is written must load
         parameters = self.get_params()
         if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
             parameters["random_state"] = None  # No result depends on it.
@@ -167,6 +172,11 @@ class Estimator(MetadataConsumer, Saveable):
         if isinstance(model, Transformer):
             model.set_output(transform=record["output"])
         return model
+
+    def _resume(self, attributes: dict[str, Any], record: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle takes its default.
+        vars(self).update(_defaults(next(filter(is_ours, type(self).__mro__))), **attributes)
+        self._restore(record["state"])
 
     def _features_state(self) -> dict[str, Any]:
         """The entries of a saved model that describe its columns."""

@@ -10,12 +10,13 @@ import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Self, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from .._base.types import BFLOAT16, Array
 from .archive import PLAIN_KINDS, Archive, write_archive
+from .pickling import Recorded, is_ours
 from .replace import replacing
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -41,7 +42,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 
 
-class Saveable:
+class Saveable(Recorded):
     """Gives a model `save`. The keys of its `_state` are a permanent part of the format."""
 
     def save(self, path: File) -> None:
@@ -67,15 +68,6 @@ class Saveable:
         manifest = {"format": FORMAT, "version": encoder.version, "content": content}
         with _opened(path, "write", replacing) as file:
             write_archive(file, manifest, encoder.arrays)
-
-    def _record(self) -> dict[str, Any]:
-        """Everything that `_from_record` needs, by name."""
-        raise NotImplementedError
-
-    @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> Self:
-        """The model that gave `record`; a `ValueError` if its parts do not agree."""
-        raise NotImplementedError
 
 
 def _opened(
@@ -157,7 +149,7 @@ class _Encoder:
             self.version = 2
             parts = self._entries({key: getattr(value, key) for key in _CSR_PARTS}, name)
             return {"csr": {"shape": [*map(int, value.shape)], **parts}}
-        if isinstance(value, Saveable) and origin[0] == FORMAT:
+        if isinstance(value, Saveable) and is_ours(kind):
             if kind.__name__ not in _FORMAT_1_CLASSES:
                 self.version = 2
             return {"model": {"class": kind.__name__, **self._entries(value._record(), name)}}
