@@ -29,7 +29,7 @@ def call(name, function):
 def fitted(name):
     if name == "Basis":
         return es.Basis.dct(4)
-    return getattr(es, name)().fit(np.random.default_rng(0).random((12, 4)), np.arange(12) % 3)
+    return getattr(es, name)().fit(np.random.default_rng(0).random((24, 4)), np.arange(24) % 3)
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -42,6 +42,8 @@ def test_reference_lists_every_member(name):
         expected, arguments = [call(name, type(model))], model.get_params()
     for member in dir(model):
         if not member.startswith("_") and member not in arguments:
+            if name == "LocalOutlierFactor":
+                model.novelty = member != "fit_predict"
             value = getattr(model, member)
             expected.append(f"`{call(member, value) if callable(value) else member}`")
     assert [entry for entry in expected if entry not in squeezed(text)] == []

@@ -8,11 +8,19 @@ __all__ = [
     "FaceRecognizer",
     "IncrementalPCA",
     "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "accelerate",
+    "kneighbors_graph",
     "load",
     "load_images",
     "plot",
+    "radius_neighbors_graph",
     "reference",
     "show_config",
 ]
@@ -27,9 +35,21 @@ from .decomposition import PCA, Covariance, IncrementalPCA
 # These are imported on first use, to keep `import eigenspace` quick.
 if TYPE_CHECKING:
     from . import plot, reference
+    from ._accelerate import accelerate
     from .basis import Basis
     from .faces import FaceRecognizer, load_images
-    from .neighbors import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
+    from .neighbors import (
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        KNeighborsTransformer,
+        LocalOutlierFactor,
+        NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -49,8 +69,16 @@ _HOMES = {
     "FaceRecognizer": ".faces",
     "load_images": ".faces",
     "KNeighborsClassifier": ".neighbors",
+    "KNeighborsRegressor": ".neighbors",
     "KNeighborsTransformer": ".neighbors",
+    "LocalOutlierFactor": ".neighbors",
     "NearestNeighbors": ".neighbors",
+    "RadiusNeighborsClassifier": ".neighbors",
+    "RadiusNeighborsRegressor": ".neighbors",
+    "RadiusNeighborsTransformer": ".neighbors",
+    "kneighbors_graph": ".neighbors",
+    "radius_neighbors_graph": ".neighbors",
+    "accelerate": "._accelerate",
 }
 
 __version__ = "0.1.0"

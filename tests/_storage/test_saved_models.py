@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 import eigenspace as es
 
@@ -43,6 +44,11 @@ MODELS = {
     "nearest-neighbors": lambda: es.NearestNeighbors(n_neighbors=2).fit(X.astype(np.uint8)),
     "classifier": lambda: es.KNeighborsClassifier(3, weights="distance").fit(X, LABELS),
     "transformer": lambda: es.KNeighborsTransformer(n_neighbors=2, metric="cosine").fit(X),
+    "regressor": lambda: es.KNeighborsRegressor(2, p=3, metric_params={"w": X[0]}).fit(X, X[:, :2]),
+    "radius-classifier": lambda: es.RadiusNeighborsClassifier(12, p=1).fit(X, LABELS),
+    "radius-regressor": lambda: es.RadiusNeighborsRegressor(9, weights="distance").fit(X, X[:, 0]),
+    "radius-transformer": lambda: es.RadiusNeighborsTransformer(radius=9).fit(csr_array(X)),
+    "outlier-factor": lambda: es.LocalOutlierFactor(3, contamination=0.2, novelty=True).fit(X),
     "basis-dft": lambda: es.Basis.dft(6),
     "basis-dct": lambda: es.Basis.dct((2, 3)),
     "basis-matrix": lambda: es.Basis.from_matrix(np.eye(6)[::-1]),
@@ -63,8 +69,14 @@ def behaviour(model):
         return [*before, model.enroll(images[1], "ed").identify(images[1], 1).indices]
     if isinstance(model, es.Covariance):
         return [model.covariance_, model.partial_fit(NEW).covariance_]
-    if isinstance(model, es.KNeighborsClassifier):
+    if isinstance(model, es.KNeighborsClassifier | es.RadiusNeighborsClassifier):
         return [model.predict(NEW), model.predict_proba(NEW)]
+    if isinstance(model, es.KNeighborsRegressor | es.RadiusNeighborsRegressor):
+        return [model.predict(NEW), model.partial_fit(NEW, model.predict(NEW) + 1).predict(NEW)]
+    if isinstance(model, es.RadiusNeighborsTransformer):
+        return [model.transform(NEW).toarray(), model.partial_fit(NEW).transform(NEW).toarray()]
+    if isinstance(model, es.LocalOutlierFactor):
+        return [model.decision_function(NEW), model.negative_outlier_factor_]
     if hasattr(model, "kneighbors"):
         return [*model.kneighbors(NEW), *model.partial_fit(NEW).kneighbors()]
     if isinstance(model, es.IncrementalPCA):

@@ -136,12 +136,15 @@ def test_p_may_come_from_metric_params():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "manhattan"}, "metric must be one of .*'cosine'"),
-        ({"metric": "precomputed"}, "not 'precomputed'"),
-        ({"metric": math.dist}, "metric must be"),
-        ({"p": 1}, "p=1"),
-        ({"metric_params": {"p": 3}}, "p=3"),
-        ({"metric_params": {"w": np.ones(2)}}, "weight the columns"),
+        ({"metric": "inner_product"}, "metric must be one of .*'cosine'"),
+        ({"metric": "nan_euclidean"}, "not 'nan_euclidean'"),
+        ({"metric": "haversine", "metric_params": {"r": 6371}}, "no metric_params"),
+        ({"p": 0}, "p=0"),
+        ({"p": None}, "p=None"),
+        ({"metric_params": {"p": math.nan}}, "p=nan"),
+        ({"metric_params": {"w": np.ones(3)}}, "'w'.*same size"),
+        ({"metric_params": {"w": -np.ones(2)}}, "'w'.*negative"),
+        ({"metric": "chebyshev", "metric_params": {"V": 1}}, r"metric_params \['V'\]"),
         ({"metric_params": 2}, "metric_params"),
         ({"n_neighbors": 0}, "n_neighbors"),
         ({"n_neighbors": 2.0}, "n_neighbors"),
@@ -174,11 +177,6 @@ def test_bad_parameters_are_named(options, message):
 def test_bad_queries_are_named(method, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(NearestNeighbors().fit(normal(9, 2)), method)(*arguments)
-
-
-def test_sparse_points_are_refused():
-    with pytest.raises(TypeError, match="toarray"):
-        NearestNeighbors().fit(sparse.eye(9, format="csr"))
 
 
 @pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])

@@ -1,16 +1,27 @@
 import copy
+import multiprocessing
+import os
 import pickle
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
-from eigenspace.neighbors import KNeighborsClassifier, KNeighborsTransformer, NearestNeighbors
+from eigenspace.neighbors import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+)
 
 
-@pytest.mark.parametrize("cls", [NearestNeighbors, KNeighborsClassifier, KNeighborsTransformer])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    "cls", [NearestNeighbors, KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer]
+)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "hamming"])
 def test_any_split_gives_the_model_of_one_fit(cls, metric):
     rng = np.random.default_rng(0)
     X, y = rng.integers(4, size=(120, 3)), rng.integers(30, size=(120, 2))
@@ -86,6 +97,65 @@ def test_shallow_copies_grow_apart():
     first.partial_fit([[3]], [0])
     second.partial_fit([[4]], [1])
     assert (first.predict([[3]]), second.predict([[4]])) == (0, 1)
+
+
+def test_a_new_class_in_each_call_takes_no_more_work_as_they_add_up():
+    compared = []
+
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __lt__(self, other):
+            compared.append(self)
+            return str.__lt__(self, other)
+
+    model = KNeighborsClassifier(1)
+    for row in range(300):
+        model.partial_fit([[row]], np.array([Name(f"{-row % 300:03}")], object))
+    assert len(compared) < 300
+    assert model.predict([[1], [299]]).tolist() == ["299", "001"]
+    assert model.classes_.tolist() == [f"{at:03}" for at in range(300)]
+
+
+@pytest.mark.parametrize("cls", [KNeighborsClassifier, KNeighborsRegressor])
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
+def test_writers_take_turns(cls, metric):
+    def add(first):
+        for value in range(first, 600, 3):
+            model.partial_fit([[value]], [value])
+
+    model, interval = cls(1, metric=metric), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(add, range(3)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert model.n_samples_fit_ == 600
+    assert_array_equal(model.predict(np.arange(600)[:, None]), np.arange(600))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_write_can_write():
+    class SlowRows:
+        def __array__(self, dtype=None, copy=None):
+            inside.set()
+            forked.wait()
+            return np.array([[1.0]])
+
+    def child():
+        assert model.partial_fit([[2]]).kneighbors([[0]], 2)[0].tolist() == [[0, 2]]
+
+    model, inside, forked = NearestNeighbors().fit([[0]]), threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model.partial_fit, SlowRows())
+        inside.wait()
+        process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        process.start()
+        forked.set()
+    process.join(60)
+    assert (process.exitcode, model.n_samples_fit_) == (0, 2)
 
 
 def test_a_query_sees_whole_batches():

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from eigenspace import reference
-from eigenspace.neighbors import KNeighborsTransformer
+from eigenspace.neighbors import KNeighborsTransformer, RadiusNeighborsTransformer
 
 # An unsorted graph only draws a warning from scikit-learn.
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
@@ -54,8 +54,18 @@ def test_too_few_points_leave_the_model_as_it_was():
     assert model.transform(X[:2]).shape == (2, 90)
 
 
-def test_dbscan_takes_the_graph():
-    pipeline = make_pipeline(KNeighborsTransformer(n_neighbors=40), DBSCAN(2, metric="precomputed"))
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_the_radius_graph_agrees_with_scikit_learn(mode):
+    classes = RadiusNeighborsTransformer, theirs.RadiusNeighborsTransformer
+    models = [cls(mode=mode, radius=2.5) for cls in classes]
+    for method, rows in (("fit_transform", X[:60]), ("transform", X[60:])):
+        ours, expected = (getattr(model, method)(rows) for model in models)
+        assert_array_equal(ours.indptr, expected.indptr)
+        assert_allclose(ours.toarray(), expected.toarray(), atol=1e-12)
+
+
+def test_dbscan_takes_the_radius_graph():
+    pipeline = make_pipeline(RadiusNeighborsTransformer(radius=2), DBSCAN(2, metric="precomputed"))
     assert_array_equal(pipeline.fit_predict(X), DBSCAN(2).fit_predict(X))
 
 

@@ -2,10 +2,11 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
+from .._base.prefix import Prefix
 from .._base.types import Array
 
 
@@ -38,29 +39,6 @@ def encode(labels: Array) -> tuple[Array, Array]:
     return np.fromiter(distinct, object), np.fromiter(map(position.get, labels), np.intp)
 
 
-class _Prefix(NamedTuple):
-    """The start of a buffer with room to grow. Longer prefixes share it, and never change it."""
-
-    values: Array
-    buffer: Array
-    used: list[int]  # One number, common to all who share the buffer.
-
-    @classmethod
-    def of(cls, values: Array) -> Self:
-        return cls(values, values, [len(values)])
-
-    def extended(self, more: Array) -> "_Prefix":
-        values, buffer, used = self
-        start, stop = len(values), len(values) + len(more)
-        # If `used` has moved on, a copy of the model or a failed call has taken the free room.
-        if used[0] != start or stop > len(buffer):
-            buffer, used = np.zeros(max(stop, 2 * start), values.dtype), [start]
-            buffer[:start] = values
-        used[0] = stop
-        buffer[start:stop] = more
-        return _Prefix(buffer[:stop], buffer, used)
-
-
 @dataclass(eq=False)
 class Labels:
     """The labels of one output. An update gives a new object, so a query never sees half of it.
@@ -69,8 +47,8 @@ class Labels:
     So a new class touches neither the points nor the other classes.
     """
 
-    _codes: _Prefix  # Of each point.
-    _class_of: _Prefix  # For each code.
+    _codes: Prefix  # Of each point.
+    _class_of: Prefix  # For each code.
     _code_of: dict[Any, int]  # Filled on the first update, and shared like the buffers.
     _sorted: tuple[Array, Array]  # The classes and each code's position, when last read.
 
@@ -78,7 +56,7 @@ class Labels:
     def of(cls, classes: Array, positions: Array) -> Self:
         """The labels `classes[positions]`."""
         identity = np.arange(len(classes))
-        return cls(_Prefix.of(positions), _Prefix.of(classes), {}, (classes, identity))
+        return cls(Prefix.of(positions), Prefix.of(classes), {}, (classes, identity))
 
     @classmethod
     def encoded(cls, labels: Array) -> Self:
@@ -121,7 +99,7 @@ class Labels:
         class_of, code_of = self._class_of, self._code_of
         dtype = common_type([class_of.values, labels])
         if dtype != class_of.values.dtype:
-            class_of, code_of = _Prefix.of(class_of.values.astype(dtype)), {}
+            class_of, code_of = Prefix.of(class_of.values.astype(dtype)), {}
         count = len(class_of.values)
         if len(code_of) != count:
             code_of = {label: code for code, label in enumerate(class_of.values.tolist())}

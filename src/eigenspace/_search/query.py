@@ -47,6 +47,14 @@ class Matches(NamedTuple):
         shape = len(self.indptr) - 1, int(self.indptr[1])
         return self.distances.reshape(shape), self.ids.reshape(shape)
 
+    def without(self, dropped: Array) -> "Matches":
+        """All but the matches that the mask `dropped` marks."""
+        if not (places := np.flatnonzero(dropped)).size:
+            return self
+        kept = ~dropped
+        indptr = self.indptr - np.searchsorted(places, self.indptr)
+        return Matches(self.distances[kept], self.ids[kept], indptr)
+
 
 class Engine(Protocol):
     """Points under one metric. It never changes what it holds, so any threads may search it.

@@ -1,7 +1,27 @@
-"""Exact nearest-neighbour search, with scikit-learn's estimators."""
+"""Exact nearest-neighbour search, with scikit-learn's estimators.
 
-from ._classifier import KNeighborsClassifier
+- `_searcher` stores the points; `_queries` adds the searches by count and by radius.
+- `_metric` reads the metric's arguments, and `_engines` picks the engine of `_search` for them.
+- `_results` shapes an engine's matches into arrays and graphs; `_votes` weighs and counts them.
+- `_nearest`, `_classifier`, `_regressor`, `_transformer`, `_outliers` and `_graphs` are the API.
+"""
+
+from ._classifier import KNeighborsClassifier, RadiusNeighborsClassifier
+from ._graphs import kneighbors_graph, radius_neighbors_graph
 from ._nearest import NearestNeighbors
-from ._transformer import KNeighborsTransformer
+from ._outliers import LocalOutlierFactor
+from ._regressor import KNeighborsRegressor, RadiusNeighborsRegressor
+from ._transformer import KNeighborsTransformer, RadiusNeighborsTransformer
 
-__all__ = ["KNeighborsClassifier", "KNeighborsTransformer", "NearestNeighbors"]
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]

@@ -1,26 +1,182 @@
-"""Classification by the vote of the nearest points."""
+"""Classification by the vote of the neighbours."""
 
-from collections.abc import Callable
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from .._base.estimator import Classifier
-from .._base.types import Array, Rows
+from .._base.types import Array
 from .._input.arrays import read_weights
 from .._input.encoder import Labels, common_type
 from .._input.labels import (
     add_targets,
     check_comparable,
+    label_array,
     read_targets,
     restore_labels,
     warn_if_column,
 )
-from ._searcher import Gallery, Searcher
-from ._votes import check_weights, shares, vote_weights, winners
+from ._metric import Metric
+from ._queries import KNeighborsSearcher, RadiusSearcher
+from ._searcher import MetricName, Searcher, adds_points
+from ._votes import Poll, Weights, check_weights
+
+Outputs = tuple[Labels, ...]
 
 
-class KNeighborsClassifier(Searcher, Classifier):
+class VotingClassifier(Searcher, Classifier):
+    """An estimator that stores labels with its points. A subclass says which points vote."""
+
+    weights: Weights
+
+    @property
+    def classes_(self) -> Any:
+        """The labels, sorted if they can be compared and else in order of first appearance."""
+        return _one_or_list([labels.classes for labels in self._fitted().targets])
+
+    @property
+    def outputs_2d_(self) -> bool:
+        """Whether `y` has several columns."""
+        return len(self._fitted().targets) > 1
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Store a copy of the points and their labels.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+        y : array-like of shape (n,) or (n, n_outputs)
+            Whole numbers, text, dates or any other hashable objects.
+
+        Returns
+        -------
+        self
+        """
+        self._store(*self._learn(X, y))
+        return self
+
+    @adds_points
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add points and their labels, which may be new. Other threads may query or add meanwhile.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+        y : array-like of shape (n,) or (n, n_outputs)
+        classes : array-like of shape (n_classes,), or a list of them for several outputs, optional
+            Labels to put in `classes_` even if no point has them yet. They must cover `y`.
+
+        Returns
+        -------
+        self
+        """
+        self._append(X, y, classes)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The label with the most votes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or None
+            None stands for the stored points, each classified by the others.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, n_outputs)
+        """
+        outputs, poll = self._poll(X)
+        columns = [self._winners(outputs, at, poll) for at in range(len(outputs))]
+        if len(columns) == 1:
+            return columns[0]
+        return np.stack(columns, axis=1, dtype=common_type(columns))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the votes, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or None
+            None stands for the stored points, each classified by the others.
+
+        Returns
+        -------
+        ndarray of shape (m, n_classes), or a list of them for several outputs
+        """
+        outputs, poll = self._poll(X)
+        return _one_or_list([self._shares(outputs, at, poll) for at in range(len(outputs))])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are all predicted correctly.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or None
+            None gives the leave-one-out accuracy of the stored points.
+        y : array-like of shape (m,) or (m, n_outputs)
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X)
+        m = len(predicted)
+        predicted, truth = predicted.reshape(m, -1), read_targets(y, m).reshape(m, -1)
+        if truth.shape != predicted.shape:
+            raise ValueError(f"y has {truth.shape[1]} outputs, not {predicted.shape[1]}.")
+        right = (predicted == truth).all(axis=1)
+        if not right.any():
+            known = self.classes_ if self.outputs_2d_ else [self.classes_]
+            for classes, column in zip(known, truth.T, strict=True):
+                check_comparable(classes, column)
+        return float(np.average(right, weights=read_weights(sample_weight, m)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    def _check_parameters(self) -> Metric:
+        check_weights(self.weights)
+        return super()._check_parameters()
+
+    def _poll(self, X: Any) -> tuple[Outputs, Poll]:
+        """The labels and the voters, both of one moment."""
+        raise NotImplementedError
+
+    def _winners(self, outputs: Outputs, at: int, poll: Poll) -> Array:
+        labels = outputs[at]
+        classes = labels.classes
+        return np.asarray(classes[poll.winners(labels.positions(poll.ids), len(classes))])
+
+    def _shares(self, outputs: Outputs, at: int, poll: Poll) -> Array:
+        return poll.shares(outputs[at].positions(poll.ids), len(outputs[at].classes))
+
+    def _add_targets(self, targets: Outputs | None, n_rows: int, y: Any, classes: Any) -> Outputs:
+        labels = read_targets(y, n_rows)
+        warn_if_column(labels)
+        return add_targets(targets or (), labels, classes)
+
+    def _targets_state(self, targets: Outputs) -> dict[str, Any]:
+        return {
+            "classes": [labels.classes for labels in targets],
+            "labels": [labels.positions() for labels in targets],
+        }
+
+    def _restore_targets(self, state: dict[str, Any], n_points: int) -> Outputs:
+        classes, labels = state["classes"], state["labels"]
+        if not 0 < len(classes) == len(labels):
+            raise ValueError("The saved classes and labels do not have the same outputs.")
+        return tuple(restore_labels(*pair, n_points) for pair in zip(classes, labels, strict=True))
+
+
+def _one_or_list(arrays: list[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+class KNeighborsClassifier(KNeighborsSearcher, VotingClassifier):
     """Give a row the most common label among its exact nearest neighbours.
 
     A tied vote goes to the first tied class in `classes_`.
@@ -55,167 +211,137 @@ class KNeighborsClassifier(Searcher, Classifier):
         self,
         n_neighbors: int | None = 5,
         *,
-        weights: str | Callable[[Array], Any] | None = "uniform",
+        weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: MetricName = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        super().__init__(
-            n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs, progress
-        )
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, progress)
+        self.n_neighbors = n_neighbors
         self.weights = weights
 
-    @property
-    def classes_(self) -> Any:
-        """The labels, sorted if they can be compared and else in order of first appearance."""
-        return _one_or_list([labels.classes for labels in self._fitted().outputs])
+    def _poll(self, X: Any) -> tuple[Outputs, Poll]:
+        training, queries = self._read_queries(X)
+        return training.targets, Poll.of_table(*self._neighbors(training, queries), self.weights)
+
+
+class RadiusNeighborsClassifier(RadiusSearcher, VotingClassifier):
+    """Give a row the most common label among the points within a radius.
+
+    A tied vote goes to the first tied class in `classes_`.
+
+    Parameters
+    ----------
+    radius : float, default 1.0
+    weights : {"uniform", "distance"} or callable, default "uniform"
+        As in `KNeighborsClassifier`, but a function gets an object array with the distances of
+        each query.
+    outlier_label : label, "most_frequent", or a list with a label for each output, optional
+        The answer for a row with no neighbours. By default such a row is an error.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, progress
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
+    outlier_label_ : list with a label for each output, or None
+    outputs_2d_ : bool
+    n_samples_fit_, n_features_in_, feature_names_in_, effective_metric_, effective_metric_params_
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> import eigenspace as es
+    >>> model = es.RadiusNeighborsClassifier(2, outlier_label="neither")
+    >>> model.fit([[0], [1], [9]], ["low", "low", "high"]).predict([[2], [5], [8]]).tolist()
+    ['low', 'neither', 'high']
+    """
+
+    def __init__(
+        self,
+        radius: float | None = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricName = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, progress)
+        self.radius = radius
+        self.weights = weights
+        self.outlier_label = outlier_label
 
     @property
-    def outputs_2d_(self) -> bool:
-        """Whether `y` has several columns."""
-        return len(self._fitted().outputs) > 1
+    def outlier_label_(self) -> list[Any] | None:
+        """For each output, the label of a row with no neighbours."""
+        outputs = self._fitted().targets
+        if self.outlier_label is None:
+            return None
+        return [self._outlier_label(outputs, at)[0] for at in range(len(outputs))]
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Store a copy of the points and their labels.
+    def _outlier_label(self, outputs: Outputs, at: int) -> Array:
+        """That of one output, as an array of length 1."""
+        given, labels = self.outlier_label, outputs[at]
+        if _is_most_frequent(given):
+            return np.asarray(labels.classes[[np.bincount(labels.positions()).argmax()]])
+        if np.iterable(given) and not isinstance(given, str | bytes):
+            if len(given := list(given)) != len(outputs):
+                raise ValueError(
+                    f"outlier_label has length {len(given)}, but y has {len(outputs)} output(s)."
+                )
+            given = given[at]
+        label, known = label_array([given]), labels.values(slice(1))
+        if np.ndim(given) or (known.dtype != object and common_type([known, label]).kind == "O"):
+            raise TypeError(
+                f"outlier_label must be one label like those of y, such as {known.tolist()[0]!r}, "
+                f"not {given!r}."
+            )
+        return label
 
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        y : array-like of shape (n,) or (n, n_outputs)
-            Whole numbers, text, dates or any other hashable objects.
+    def _add_targets(self, targets: Outputs | None, n_rows: int, y: Any, classes: Any) -> Outputs:
+        outputs = super()._add_targets(targets, n_rows, y, classes)
+        if not (self.outlier_label is None or _is_most_frequent(self.outlier_label)):
+            for at in range(len(outputs)):
+                self._outlier_label(outputs, at)
+        return outputs
 
-        Returns
-        -------
-        self
-        """
-        self._add(X, y, keep=False)
-        return self
+    def _poll(self, X: Any) -> tuple[Outputs, Poll]:
+        training, queries = self._read_queries(X)
+        poll = Poll.of_matches(self._within(training, queries), self.weights)
+        if self.outlier_label is None and len(poll.empty):
+            raise ValueError(
+                f"No neighbors found within radius={self.radius} of {len(poll.empty)} row(s), "
+                f"such as row {poll.empty[0]}. Use a larger radius, or set outlier_label."
+            )
+        return training.targets, poll
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Add points and their labels, which may be new. Other threads may query meanwhile.
+    def _winners(self, outputs: Outputs, at: int, poll: Poll) -> Array:
+        winners = super()._winners(outputs, at, poll)
+        if len(poll.empty):
+            label = self._outlier_label(outputs, at)
+            winners = winners.astype(common_type([winners, label]))
+            winners[poll.empty] = label
+        return winners
 
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        y : array-like of shape (n,) or (n, n_outputs)
-        classes : array-like of shape (n_classes,), or a list of them for several outputs, optional
-            Labels to put in `classes_` even if no point has them yet. They must cover `y`.
-
-        Returns
-        -------
-        self
-        """
-        self._add(X, y, classes, keep=True)
-        return self
-
-    def predict(self, X: Any) -> Array:
-        """The label with the most votes.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d), or None
-            None stands for the stored points, each classified by the others.
-
-        Returns
-        -------
-        ndarray of shape (m,) or (m, n_outputs)
-        """
-        outputs, indices, votes = self._poll(None if X is None else self._read_fitted(X))
-        columns: list[Array] = [
-            labels.classes[winners(labels.positions(indices), votes, len(labels.classes))]
-            for labels in outputs
-        ]
-        if len(columns) == 1:
-            return columns[0]
-        return np.stack(columns, axis=1, dtype=common_type(columns))
-
-    def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the votes, in the order of `classes_`.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d), or None
-            None stands for the stored points, each classified by the others.
-
-        Returns
-        -------
-        ndarray of shape (m, n_classes), or a list of them for several outputs
-        """
-        outputs, indices, votes = self._poll(None if X is None else self._read_fitted(X))
-        return _one_or_list(
-            [shares(labels.positions(indices), votes, len(labels.classes)) for labels in outputs]
-        )
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are all predicted correctly.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d), or None
-            None gives the leave-one-out accuracy of the stored points.
-        y : array-like of shape (m,) or (m, n_outputs)
-        sample_weight : array-like of shape (m,), optional
-
-        Returns
-        -------
-        float
-        """
-        predicted = self.predict(X)
-        m = len(predicted)
-        predicted, truth = predicted.reshape(m, -1), read_targets(y, m).reshape(m, -1)
-        if truth.shape != predicted.shape:
-            raise ValueError(f"y has {truth.shape[1]} outputs, not {predicted.shape[1]}.")
-        right = (predicted == truth).all(axis=1)
-        if not right.any():
-            known = self.classes_ if self.outputs_2d_ else [self.classes_]
-            for classes, column in zip(known, truth.T, strict=True):
-                check_comparable(classes, column)
-        return float(np.average(right, weights=read_weights(sample_weight, m)))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        return tags
-
-    def _check_parameters(self) -> str:
-        check_weights(self.weights)
-        return super()._check_parameters()
-
-    def _add_labels(
-        self, outputs: tuple[Labels, ...], n_rows: int, y: Any, classes: Any
-    ) -> tuple[Labels, ...]:
-        targets = read_targets(y, n_rows)
-        warn_if_column(targets)
-        return add_targets(outputs, targets, classes)
-
-    def _poll(self, queries: Rows | None) -> tuple[tuple[Labels, ...], Array, Array | None]:
-        """The labels, and the indices and votes of the neighbours, all of one moment."""
-        gallery = self._fitted()
-        distances, indices = self._neighbors(gallery, queries)
-        return gallery.outputs, indices, vote_weights(distances, self.weights)
-
-    def _gallery_state(self, gallery: Gallery) -> dict[str, Any]:
-        points = slice(len(gallery.search))
-        return {
-            **super()._gallery_state(gallery),
-            "classes": [labels.classes for labels in gallery.outputs],
-            "labels": [labels.positions(points) for labels in gallery.outputs],
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        super()._restore(state)
-        classes, labels = state["classes"], state["labels"]
-        if not 0 < len(classes) == len(labels):
-            raise ValueError("The saved classes and labels do not have the same outputs.")
-        outputs = (
-            restore_labels(*pair, self.n_samples_fit_) for pair in zip(classes, labels, strict=True)
-        )
-        self._gallery = self._gallery._replace(outputs=tuple(outputs))
+    def _shares(self, outputs: Outputs, at: int, poll: Poll) -> Array:
+        shares = super()._shares(outputs, at, poll)
+        if len(poll.empty):
+            label = self._outlier_label(outputs, at)
+            shares[poll.empty] = is_label = outputs[at].classes == label
+            if not is_label.any():
+                message = f"Outlier label {label[0]} is not in training classes, so all the "
+                warnings.warn(message + "shares of a row with no neighbours are 0.", stacklevel=4)
+        return shares
 
 
-def _one_or_list(arrays: list[Array]) -> Any:
-    return arrays[0] if len(arrays) == 1 else arrays
+def _is_most_frequent(outlier_label: Any) -> bool:
+    return isinstance(outlier_label, str) and outlier_label == "most_frequent"

@@ -1,26 +1,77 @@
-"""The names of the metrics, and their units against the index's."""
+"""The metric that scikit-learn's `metric`, `p` and `metric_params` stand for."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base.arguments import check_choice
-from .._search.metrics import METRICS
+from .._search import pairwise
+
+_SYNONYMS = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
+}
+_NAMES = dict.fromkeys(sorted([*pairwise.METRICS, *_SYNONYMS, "haversine", "precomputed"]))
+_MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
-def effective_metric(metric: Any, p: Any, metric_params: Any) -> str:
-    """The one of `METRICS` that scikit-learn's three arguments stand for."""
-    name = check_choice("metric", metric, ("minkowski", *METRICS))
+class Metric(NamedTuple):
+    """scikit-learn's `effective_metric_` and `effective_metric_params_`."""
+
+    name: str | Callable[..., float]
+    params: dict[str, Any]
+
+    @property
+    def canonical(self) -> str | Callable[..., float]:
+        """The name by which the engines know it."""
+        return _SYNONYMS.get(self.name, self.name) if isinstance(self.name, str) else self.name
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The parameters that have an effect."""
+        if callable(self.name):
+            return self.params
+        return {key: value for key, value in self.params.items() if value is not None}
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the user defines the distances, so that a point may be far from itself."""
+        return callable(self.name) or self.name == "precomputed"
+
+    def same_as(self, other: "Metric") -> bool:
+        """Whether both measure alike. Parameters may be arrays, which `==` cannot compare."""
+        return (
+            self.canonical == other.canonical
+            and self.params.keys() == other.params.keys()
+            and all(np.array_equal(value, other.params[key]) for key, value in self.params.items())
+        )
+
+
+def read_metric(metric: Any, p: Any, metric_params: Any) -> Metric:
+    """The three arguments, checked. A `p` in `metric_params` overrides the other."""
     if not (metric_params is None or isinstance(metric_params, Mapping)):
         raise ValueError(f"metric_params must be a dict or None, not {metric_params!r}.")
-    options = {key: value for key, value in (metric_params or {}).items() if value is not None}
-    p = options.pop("p", p)
-    if options:
-        raise ValueError(
-            f"metric_params {list(options)} are not supported. To weight the columns, multiply "
-            "them by the square roots of the weights."
-        )
-    if name != "minkowski":
-        return name
-    if p != 2:
-        raise ValueError(f"metric='minkowski' is supported only with p=2 (Euclidean), not p={p!r}.")
-    return "euclidean"
+    params = dict(metric_params or {})
+    if callable(metric):
+        return Metric(metric, params)
+    name = check_choice("metric", metric, _NAMES)
+    params = {key: copy.deepcopy(value) for key, value in params.items() if value is not None}
+    p = params.pop("p", p)
+    if _SYNONYMS.get(name, name) != "minkowski":
+        if params and name not in pairwise.METRICS and name not in _SYNONYMS:
+            raise ValueError(f"metric={name!r} takes no metric_params, but got {list(params)}.")
+        return Metric(name, params)
+    power = float(p) if isinstance(p, Real) else math.nan
+    if not power > 0:
+        raise ValueError(f"metric='minkowski' needs a number above 0 as p, not p={p!r}.")
+    if power in _MINKOWSKI and not params:
+        return Metric(_MINKOWSKI[power], {})
+    return Metric("minkowski", {"p": p, "w": None, **params})

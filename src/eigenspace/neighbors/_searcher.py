@@ -1,48 +1,53 @@
-"""What the three search estimators share: their points, and the k nearest of them."""
+"""What every search estimator shares: its parameters, and storing and saving its points."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from .._base.arguments import check_choice, check_flag, check_integer
 from .._base.estimator import Estimator
 from .._base.execution import Execution, reporting
+from .._base.locks import writing
 from .._base.threads import thread_count
 from .._base.types import Array, Rows
-from .._input.encoder import Labels
-from .._search.dense import DenseEngine
-from .._search.metrics import METRICS
-from .._search.query import Engine, Nearest
-from ._graph import MODES, Matches, put_self_first
-from ._metric import effective_metric
+from .._input.distances import check_graph_format
+from .._search.query import Engine, Matches, Query
+from ._conditional import unavailable_when
+from ._engines import ALGORITHMS, conform, engine_state, new_engine, restore_engine
+from ._metric import Metric, read_metric
 
-# scikit-learn's names, and the index's.
-_ALGORITHMS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree": "tree"}
+MetricName = str | Callable[..., float]
+
+adds_points = unavailable_when("metric", "precomputed", "Call fit with the whole matrix.")
 
 
-class Gallery(NamedTuple):
-    """All that fitting learns. A query reads it once and `partial_fit` replaces it whole."""
+class TrainingSet(NamedTuple):
+    """All that fitting learns. A query reads it once, and a writer replaces it whole."""
 
-    search: Engine
-    metric: str
-    outputs: tuple[Labels, ...] = ()
+    engine: Engine
+    metric: Metric
+    targets: Any = None  # What a subclass knows of each point.
 
 
 class Searcher(Estimator):
-    """An estimator that stores points and finds the nearest."""
+    """An estimator that stores points in an engine.
 
-    _gallery: Gallery
+    A subclass that keeps more than the points overrides `_add_targets`, `_targets_state` and
+    `_restore_targets`.
+    """
+
+    _training: TrainingSet
+    _takes_sparse = True
 
     def __init__(
         self,
-        n_neighbors: int | None,
         algorithm: str,
         leaf_size: int,
-        metric: str,
+        metric: MetricName,
         p: float | None,
         metric_params: dict[str, Any] | None,
         n_jobs: int | None,
         progress: bool,
     ) -> None:
-        self.n_neighbors = n_neighbors
         self.algorithm = algorithm
         self.leaf_size = leaf_size
         self.metric = metric
@@ -54,166 +59,114 @@ class Searcher(Estimator):
     @property
     def n_samples_fit_(self) -> int:
         """The number of stored points."""
-        return len(self._fitted().search)
+        return len(self._fitted().engine)
 
     @property
-    def effective_metric_(self) -> str:
-        """The metric in use: `metric`, with `"minkowski"` resolved to `"euclidean"`."""
-        return self._fitted().metric
+    def effective_metric_(self) -> MetricName:
+        """The metric in use: `metric`, with `"minkowski"` named after its `p` where it can be."""
+        return self._fitted().metric.name
 
     @property
     def effective_metric_params_(self) -> dict[str, Any]:
-        """Empty, since none of the metrics has parameters."""
+        """The parameters that were given for that metric."""
+        return dict(self._fitted().metric.params)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Cross-validation then takes the training columns of a matrix as well as its rows.
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def _fitted(self) -> TrainingSet:
         self._check_fitted()
-        return {}
+        return self._training
 
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Find the nearest stored points, nearest first, with ties to the lowest index.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d), optional
-            The queries. By default the stored points, none being its own neighbour.
-        n_neighbors : int, optional
-            By default the constructor's.
-        return_distance : bool, default True
-
-        Returns
-        -------
-        distances : float64 ndarray of shape (m, n_neighbors)
-            Only if `return_distance`.
-        indices : int64 ndarray of shape (m, n_neighbors)
-
-        Examples
-        --------
-        >>> import eigenspace as es
-        >>> es.NearestNeighbors().fit([[9], [1], [4]]).kneighbors([[3]], 2)
-        (array([[1., 2.]]), array([[2, 1]]))
-        """
-        queries = None if X is None else self._read_fitted(X)
-        found = self._neighbors(self._fitted(), queries, n_neighbors)
-        return found if return_distance else found[1]
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """The result of `kneighbors` as a sparse matrix, each row in order of distance.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d), optional
-            The queries. By default the stored points, none being its own neighbour.
-        n_neighbors : int, optional
-            By default the constructor's.
-        mode : {"connectivity", "distance"}, default "connectivity"
-            Whether the entries are ones or distances. Distances of zero are stored.
-
-        Returns
-        -------
-        scipy.sparse.csr_matrix of shape (m, n_samples_fit_)
-
-        Examples
-        --------
-        >>> import eigenspace as es
-        >>> model = es.NearestNeighbors(n_neighbors=1).fit([[9], [1], [4]])
-        >>> model.kneighbors_graph(mode="distance").toarray()
-        array([[0., 0., 5.],
-               [0., 0., 3.],
-               [0., 3., 0.]])
-        """
-        check_choice("mode", mode, MODES)
-        queries = None if X is None else self._read_fitted(X)
-        gallery = self._fitted()
-        found = self._neighbors(gallery, queries, n_neighbors)
-        return Matches.from_table(*found).graph(len(gallery.search), mode)
-
-    def _fitted(self) -> Gallery:
-        self._check_fitted()
-        return self._gallery
-
-    def _check_parameters(self) -> str:
+    def _check_parameters(self) -> Metric:
         """Check the constructor's arguments, and return the metric that they select."""
-        if self.n_neighbors is not None:
-            check_integer("n_neighbors", self.n_neighbors)
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_integer("leaf_size", self.leaf_size)
         check_flag("progress", self.progress)
         if self.n_jobs is not None:
             thread_count(self.n_jobs)
-        return effective_metric(self.metric, self.p, self.metric_params)
+        return read_metric(self.metric, self.p, self.metric_params)
 
-    def _new_index(self, points: Rows, metric: str) -> Engine:
-        algorithm = _ALGORITHMS[self.algorithm]
-        with Execution(self.n_jobs):
-            return DenseEngine(points, metric, algorithm)
-
-    def _add(self, X: Any, y: Any = None, classes: Any = None, *, keep: bool) -> None:
-        """Store the rows of `X`: after the points already stored if `keep`, else instead."""
+    def _learn(
+        self, X: Any, y: Any = None, classes: Any = None
+    ) -> tuple[TrainingSet, Array | None]:
+        """What `fit` would store, and the names of the columns. The model does not change."""
         metric = self._check_parameters()
-        if isinstance(X, Searcher):
-            X = X._fitted().search.points()
-        if keep and self.__sklearn_is_fitted__():
-            old = self._gallery
-            if metric != old.metric:
+        if metric.name == "precomputed":
+            check_graph_format(X)
+        rows, names = self._read(_points_of(X))
+        targets = self._add_targets(None, rows.shape[0], y, classes)
+        with Execution(self.n_jobs):
+            return TrainingSet(new_engine(rows, metric, self.algorithm), metric, targets), names
+
+    def _store(self, training: TrainingSet, names: Array | None) -> None:
+        with writing(self):
+            self._training = training
+            self._record_features(training.engine.n_features, names)
+
+    def _append(self, X: Any, y: Any = None, classes: Any = None) -> None:
+        """Store the rows of `X` after any that are there."""
+        with writing(self):
+            if not self.__sklearn_is_fitted__():
+                self._store(*self._learn(X, y, classes))
+                return
+            engine, metric, targets = self._training
+            if not self._check_parameters().same_as(metric):
                 raise ValueError(
-                    f"The stored points use metric={old.metric!r}. Call fit to change it."
+                    f"The stored points use metric={metric.name!r} with the parameters "
+                    f"{list(metric.params)}. Call fit to change either."
                 )
-            rows = self._read_fitted(X)
-            outputs = self._add_labels(old.outputs, len(rows), y, classes)
+            rows = conform(self._read_fitted(_points_of(X)), engine)
+            targets = self._add_targets(targets, rows.shape[0], y, classes)
             with Execution(self.n_jobs):
-                self._gallery = Gallery(old.search.extended(rows), metric, outputs)
-        else:
-            rows, names = self._read(X)
-            outputs = self._add_labels((), len(rows), y, classes)
-            self._gallery = Gallery(self._new_index(rows, metric), metric, outputs)
-            self._record_features(rows.shape[1], names)
+                self._training = TrainingSet(engine.extended(rows), metric, targets)
 
-    def _add_labels(
-        self, outputs: tuple[Labels, ...], n_rows: int, y: Any, classes: Any
-    ) -> tuple[Labels, ...]:
-        """`outputs` followed by the labels of `n_rows` new points. Only a classifier has any."""
-        return ()
+    def _add_targets(self, targets: Any, n_rows: int, y: Any, classes: Any) -> Any:
+        """`targets`, which is None at first, followed by those of `n_rows` new points."""
+        return None
 
-    def _nearest(self, gallery: Gallery, queries: Rows | None, k: int) -> tuple[Array, Array]:
-        """The `k` nearest. With no queries, those of each stored point, starting with itself."""
-        index = gallery.search
-        count = len(index if queries is None else queries)
-        if k > len(index):
-            raise ValueError(
-                f"Expected n_neighbors <= n_samples_fit, but {k} neighbours"
-                f"{' (counting each point itself)' if queries is None else ''} are needed and "
-                f"n_samples_fit = {len(index)}, n_samples = {count}."
-            )
+    def _read_queries(self, X: Any) -> tuple[TrainingSet, Rows | None]:
+        """The model as it is now, and queries that fit it. None stands for its own points."""
+        if X is None:
+            return self._fitted(), None
+        rows, training = self._read_fitted(X), self._training
+        if rows.shape[1] != training.engine.n_features:
+            with writing(self):  # Another thread is in the middle of `_store`.
+                rows, training = self._read_fitted(X), self._training
+        if training.metric.name == "precomputed":
+            check_graph_format(X)
+        return training, conform(rows, training.engine)
+
+    def _search(self, engine: Engine, queries: Rows | None, query: Query) -> Matches:
+        count = len(engine) if queries is None else queries.shape[0]
         with reporting(self.n_jobs, self.progress, count, "Searching"):
-            distances, indices = index.search(queries, Nearest(k)).table()
-        if queries is None:
-            put_self_first(indices)
-        return distances, indices
-
-    def _neighbors(
-        self, gallery: Gallery, queries: Rows | None, n_neighbors: int | None = None
-    ) -> tuple[Array, Array]:
-        """As `kneighbors`."""
-        k = check_integer("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
-        if queries is not None:
-            return self._nearest(gallery, queries, k)
-        distances, indices = self._nearest(gallery, None, k + 1)
-        return distances[:, 1:].copy(), indices[:, 1:].copy()
+            return engine.search(queries, query)
 
     def _state(self) -> dict[str, Any]:
-        return {**self._features_state(), **self._gallery_state(self._gallery)}
-
-    def _gallery_state(self, gallery: Gallery) -> dict[str, Any]:
-        return {"points": gallery.search.points(), "metric": gallery.metric}
+        with writing(self):
+            features, (engine, metric, targets) = self._features_state(), self._training
+        return {**features, **engine_state(engine, metric), **self._targets_state(targets)}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._check_parameters()
-        points, _ = self._read(state["points"])
-        metric = check_choice("metric", state["metric"], METRICS)
-        self._gallery = Gallery(self._new_index(points, metric), metric)
-        self._restore_features(state, points.shape[1])
+        with Execution(self.n_jobs):
+            engine, metric = restore_engine(state, self.algorithm)
+        self._training = TrainingSet(engine, metric, self._restore_targets(state, len(engine)))
+        self._restore_features(state, engine.n_features)
+
+    def _targets_state(self, targets: Any) -> dict[str, Any]:
+        return {}
+
+    def _restore_targets(self, state: dict[str, Any], n_points: int) -> Any:
+        return None
+
+
+def _points_of(X: Any) -> Any:
+    """scikit-learn lets a fitted estimator stand for its points."""
+    return X._fitted().engine.points() if isinstance(X, Searcher) else X
 
 
 class UnlabelledSearcher(Searcher):
@@ -224,27 +177,28 @@ class UnlabelledSearcher(Searcher):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
         y : ignored
 
         Returns
         -------
         self
         """
-        self._add(X, keep=False)
+        self._store(*self._learn(X))
         return self
 
+    @adds_points
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add points, which take the next indices. Other threads may query meanwhile.
+        """Add points, which take the next indices. Other threads may query or add meanwhile.
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
         y : ignored
 
         Returns
         -------
         self
         """
-        self._add(X, keep=True)
+        self._append(X)
         return self

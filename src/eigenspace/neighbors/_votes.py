@@ -1,14 +1,20 @@
-"""From the classes of each query's neighbours to a prediction."""
+"""From each query's neighbours, and what is known of them, to a prediction."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._base.memory import require_memory
 from .._base.types import Array
+from .._search.query import Matches
+from ._results import by_query, owners
+
+Weights = str | Callable[[Array], Any] | None
 
 # Above this many classes, sorting a query's few neighbours is cheaper than a counter for each.
 _MOST_COUNTERS = 64
+_NO_QUERIES = np.zeros(0, np.intp)
 
 
 def check_weights(weights: Any) -> None:
@@ -18,56 +24,103 @@ def check_weights(weights: Any) -> None:
         raise ValueError(f"weights must be 'uniform', 'distance' or a function, not {weights!r}.")
 
 
-def vote_weights(distances: Array, weights: Any) -> Array | None:
-    """Each neighbour's vote, or None if they are equal. Infinite votes silence the others."""
-    check_weights(weights)
-    if weights is None or weights == "uniform":
-        return None
-    if callable(weights):
-        votes = np.array(weights(distances), dtype=np.float64)
-        if votes.shape != distances.shape:
-            raise ValueError(f"weights must return shape {distances.shape}, not {votes.shape}.")
-        if not ((votes >= 0).all() and votes.any(axis=1).all()):
+class Poll(NamedTuple):
+    """The neighbours of `n_queries` queries in one flat list, query by query."""
+
+    ids: Array
+    owners: Array  # The query of each neighbour.
+    votes: Array | None  # None if they are equal.
+    n_queries: int
+    empty: Array  # The queries that have no neighbours.
+
+    @classmethod
+    def of_table(cls, distances: Array, ids: Array, weights: Weights) -> Self:
+        """From `(m, k)` arrays, which is also how a function gets the distances."""
+        m, k = ids.shape
+        poll = cls(ids.ravel(), np.arange(m).repeat(k), None, m, _NO_QUERIES)
+        if callable(weights):
+            return poll._with_users(_like(weights(distances), distances).ravel())
+        return poll._with_named(weights, distances.ravel())
+
+    @classmethod
+    def of_matches(cls, found: Matches, weights: Weights) -> Self:
+        """From a radius search. A function gets an object array, with an array for each query."""
+        counts = np.diff(found.indptr)
+        poll = cls(found.ids, owners(found), None, len(counts), np.flatnonzero(counts == 0))
+        if callable(weights):
+            distances = by_query(found.distances, found.indptr)
+            if not hasattr(votes := weights(distances), "__len__") or len(votes) != len(distances):
+                raise ValueError(f"weights must return {len(distances)} arrays, one a query.")
+            return poll._with_users(np.concatenate(list(map(_like, votes, distances))))
+        return poll._with_named(weights, found.distances)
+
+    def _with_named(self, weights: Weights, distances: Array) -> Self:
+        check_weights(weights)
+        if weights != "distance":
+            return self
+        with np.errstate(divide="ignore", over="ignore"):
+            return self._with(1 / distances)
+
+    def _with_users(self, votes: Array) -> Self:
+        voting = np.count_nonzero(self._sums(votes > 0))
+        if not (votes >= 0).all() or voting + len(self.empty) < self.n_queries:
             raise ValueError(
                 "weights gave a negative weight, a NaN, or zero weights to all the neighbours "
                 "of a query."
             )
-    else:
-        with np.errstate(divide="ignore", over="ignore"):
-            votes = 1 / distances
-    if (exact := np.isinf(votes)).any():
-        votes = np.where(exact.any(axis=1, keepdims=True), exact, votes)
-    return votes
+        return self._with(votes)
+
+    def _with(self, votes: Array) -> Self:
+        """Infinite votes count as one each, and silence the other neighbours of their query."""
+        if (exact := np.isinf(votes)).any():
+            votes = np.where(self._sums(exact)[self.owners] > 0, exact, votes)
+        return self._replace(votes=votes)
+
+    def _sums(self, values: Array | None) -> Array:
+        return np.bincount(self.owners, values, self.n_queries)
+
+    def _tally(self, classes: Array, n_classes: int) -> Array:
+        """The `(n_queries, n_classes)` sums of the votes."""
+        cells = classes if self.n_queries == 1 else self.owners * n_classes + classes
+        return np.bincount(cells, self.votes, self.n_queries * n_classes).reshape(-1, n_classes)
+
+    def shares(self, classes: Array, n_classes: int) -> Array:
+        """Each class's share of each query's votes, given the class of each neighbour."""
+        size = 16 * self.n_queries * n_classes
+        require_memory(size, "predict_proba", "Pass fewer rows at a time.")
+        sums = self._tally(classes, n_classes)
+        totals = sums.sum(axis=1, keepdims=True)
+        totals[self.empty] = 1
+        return np.asarray(sums / totals)
+
+    def winners(self, classes: Array, n_classes: int) -> Array:
+        """The class with the most votes for each query; of tied classes, the first."""
+        if len(classes) == self.n_queries and not len(self.empty):
+            return classes
+        if n_classes <= max(len(classes) // self.n_queries, _MOST_COUNTERS):
+            return np.asarray(self._tally(classes, n_classes).argmax(axis=1))
+        # Count only the classes that got a vote, adding in the same order as `shares` does.
+        cells, cell_of = np.unique(self.owners * n_classes + classes, return_inverse=True)
+        sums, (queries, classes) = np.bincount(cell_of, self.votes), np.divmod(cells, n_classes)
+        most = np.zeros(self.n_queries, sums.dtype)
+        np.maximum.at(most, queries, sums)
+        best = sums == most[queries]
+        winners = np.full(self.n_queries, n_classes - 1)
+        np.minimum.at(winners, queries[best], classes[best])
+        return winners
+
+    def means(self, values: Array) -> Array:
+        """Each query's weighted mean, in float64, of `values`: a number or a row a neighbour."""
+        if values.ndim == 2:
+            return np.stack([self.means(column) for column in values.T], axis=1)
+        values = values.astype(np.float64, copy=False)
+        with np.errstate(invalid="ignore"):  # A query with no neighbours gets NaN.
+            sums = self._sums(values if self.votes is None else values * self.votes)
+            return np.asarray(sums / self._sums(self.votes))
 
 
-def _tally(classes: Array, votes: Array | None, n_classes: int) -> Array:
-    """The `(m, n_classes)` sums of the votes."""
-    size = len(classes) * n_classes
-    cells = classes if len(classes) == 1 else classes + np.arange(0, size, n_classes)[:, None]
-    sums = np.bincount(cells.ravel(), None if votes is None else votes.ravel(), size)
-    return sums.reshape(-1, n_classes)
-
-
-def shares(classes: Array, votes: Array | None, n_classes: int) -> Array:
-    """Each class's share of each query's votes, given the `(m, k)` classes of the neighbours."""
-    require_memory(16 * len(classes) * n_classes, "predict_proba", "Pass fewer rows at a time.")
-    sums = _tally(classes, votes, n_classes)
-    return np.asarray(sums / sums.sum(axis=1, keepdims=True))
-
-
-def winners(classes: Array, votes: Array | None, n_classes: int) -> Array:
-    """The class with the most votes for each query; of tied classes, the first."""
-    m, k = classes.shape
-    if k == 1:
-        return classes[:, 0]
-    if n_classes <= max(k, _MOST_COUNTERS):
-        return np.asarray(_tally(classes, votes, n_classes).argmax(axis=1))
-    # Count each class in the column where its run starts. The sort is stable, so votes add up
-    # in the same order as in `shares`.
-    rows = np.arange(m)
-    order = rows[:, None], classes.argsort(axis=1, kind="stable")
-    classes = classes[order]
-    starts = np.zeros((m, k), np.intp)
-    starts[:, 1:] = (classes[:, 1:] != classes[:, :-1]) * np.arange(1, k)
-    sums = _tally(np.maximum.accumulate(starts, axis=1), None if votes is None else votes[order], k)
-    return np.asarray(classes[rows, sums.argmax(axis=1)])
+def _like(votes: Any, distances: Array) -> Array:
+    array = np.asarray(votes, dtype=np.float64)
+    if array.shape != distances.shape:
+        raise ValueError(f"weights must return shape {distances.shape}, not {array.shape}.")
+    return array

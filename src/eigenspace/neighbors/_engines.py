@@ -1,0 +1,70 @@
+"""Which engine serves which points, and how its points are saved and restored."""
+
+from typing import Any
+
+from .._base.memory import require_memory
+from .._base.types import Rows
+from .._input.arrays import read_rows
+from .._input.frames import is_sparse
+from .._search import metrics
+from .._search.dense import DenseEngine
+from .._search.pairwise import PairwiseEngine, PrecomputedEngine
+from .._search.query import Engine
+from .._search.sphere import SphereEngine
+from .._storage.codec import FORMAT_2
+from ._metric import Metric, read_metric
+
+# scikit-learn's names, and the dense engine's.
+ALGORITHMS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree": "tree"}
+_SPARSE_METRICS = ("euclidean", "sqeuclidean", "cosine")
+_FORMAT_1_METRICS = ("euclidean", "l2", "sqeuclidean", "cosine")
+
+
+def has_kernel(metric: Metric) -> bool:
+    """Whether dense points get our own kernels under this metric, and not SciPy's."""
+    return not metric.keywords and metric.canonical in (*metrics.METRICS, "haversine")
+
+
+def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
+    """An engine that holds a copy of the points."""
+    name = metric.canonical
+    if name == "precomputed":
+        return PrecomputedEngine(points)
+    if is_sparse(points):
+        from .._search.inverted import SparseEngine  # It imports SciPy's sparse arrays.
+
+        if metric.keywords or name not in _SPARSE_METRICS:
+            raise ValueError(
+                f"Metric {metric.name!r} is not valid for sparse input, which takes only "
+                f"{', '.join(map(repr, _SPARSE_METRICS))}, without metric_params. Use one of "
+                "those, or reduce the columns with TruncatedSVD first."
+            )
+        return SparseEngine(points, str(name))
+    if name == "haversine":
+        return SphereEngine(points, ALGORITHMS[algorithm])
+    if has_kernel(metric):
+        return DenseEngine(points, str(name), ALGORITHMS[algorithm])
+    return PairwiseEngine(points, name, metric.keywords)
+
+
+def conform(rows: Rows, engine: Engine) -> Rows:
+    """Queries or further points, made dense if the engine takes no others."""
+    if is_sparse(rows) and isinstance(engine, DenseEngine | SphereEngine | PairwiseEngine):
+        size = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
+        require_memory(size, "X, made dense like the fitted points,", "Pass fewer rows at a time.")
+        return rows.toarray()
+    return rows
+
+
+def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
+    """The entries of a saved model from which `restore_engine` makes the engine again."""
+    state = {"points": engine.points(), "metric": metric.name}
+    if metric.name in _FORMAT_1_METRICS and not metric.params:
+        return state
+    return {**state, "metric_params": metric.params, **FORMAT_2}
+
+
+def restore_engine(state: dict[str, Any], algorithm: str) -> tuple[Engine, Metric]:
+    """Undo `engine_state`; a `ValueError` if the parts do not agree."""
+    metric = read_metric(state["metric"], None, state.get("metric_params"))
+    return new_engine(read_rows(state["points"], sparse=True), metric, algorithm), metric

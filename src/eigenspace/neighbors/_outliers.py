@@ -1,0 +1,202 @@
+"""The local outlier factor of Breunig, Kriegel, Ng and Sander."""
+
+import warnings
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._base.arguments import check_flag, check_integer
+from .._base.locks import writing
+from .._base.types import Array, Rows
+from ._conditional import unavailable_when
+from ._metric import Metric
+from ._queries import KNeighborsSearcher
+from ._searcher import MetricName, TrainingSet
+
+# scikit-learn's constants: what keeps the density of duplicates finite, the factor above which
+# "auto" sees an outlier, and the factor that only duplicates explain.
+_LEAST_REACH, _AUTO_FACTOR, _DUPLICATES_FACTOR = 1e-10, 1.5, 1e7
+
+_for_training_rows = unavailable_when("novelty", True, "It judges the training rows.")
+_for_new_rows = unavailable_when("novelty", False, "It judges new rows; see fit_predict.")
+
+
+class Densities(NamedTuple):
+    """What is known of each stored point, from its `k` neighbours."""
+
+    k: int
+    k_distance: Array
+    density: Array  # The local reachability density.
+    negative_factor: Array
+
+
+class LocalOutlierFactor(KNeighborsSearcher):
+    """Find rows that lie in a much sparser region than their exact nearest neighbours do.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+        All the other points, with a warning, if there are fewer.
+    contamination : "auto" or float, default "auto"
+        The share of the training rows to call outliers, up to 0.5. With `"auto"`, an outlier is a
+        row whose factor is above 1.5.
+    novelty : bool, default False
+        False gives `fit_predict`, for the training rows. True gives `predict`,
+        `decision_function` and `score_samples`, for new rows.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, progress
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : ndarray of shape (n,)
+        Near -1 for an ordinary training row, and lower for an outlier.
+    offset_ : float
+        A row that scores below this is an outlier.
+    n_neighbors_ : int
+    n_samples_fit_, n_features_in_, feature_names_in_, effective_metric_, effective_metric_params_
+        As in `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> import eigenspace as es
+    >>> es.LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [50]]).tolist()
+    [1, 1, 1, 1, -1]
+    """
+
+    offset_: float
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricName = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, progress)
+        self.n_neighbors = n_neighbors
+        self.contamination = contamination
+        self.novelty = novelty
+
+    @property
+    def n_neighbors_(self) -> int:
+        """The number of neighbours in use."""
+        return self._densities().k
+
+    @property
+    def negative_outlier_factor_(self) -> Array:
+        """Minus the factor of each training row."""
+        return self._densities().negative_factor
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Store a copy of the points, and find the factor of each among the others.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        training, names = self._learn(X)
+        n, asked = len(training.engine), check_integer("n_neighbors", self.n_neighbors)
+        k = max(1, min(asked, n - 1))
+        distances, ids = self._neighbors(training, None, k)
+        if asked > n:
+            warnings.warn(
+                f"n_neighbors ({asked}) is greater than the total number of samples ({n}). "
+                "n_neighbors will be set to (n_samples - 1) for estimation.",
+                stacklevel=2,
+            )
+        k_distance = distances[:, -1].copy()
+        density = _density(distances, k_distance[ids])
+        scores = _scores(density, density[ids], training.engine.points())
+        if not self.novelty and scores.min() < -_DUPLICATES_FACTOR:
+            warnings.warn(
+                "Duplicate values are leading to incorrect results: some rows have only copies "
+                "of themselves as neighbours. Raise n_neighbors, or drop the duplicates.",
+                stacklevel=2,
+            )
+        share = self.contamination
+        offset = -_AUTO_FACTOR if isinstance(share, str) else np.percentile(scores, 100.0 * share)
+        with writing(self):
+            self.offset_ = float(offset)
+            self._store(training._replace(targets=Densities(k, k_distance, density, scores)), names)
+        return self
+
+    @_for_training_rows
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Fit, and give -1 for each row of `X` that is an outlier and 1 for the others."""
+        return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
+
+    @_for_new_rows
+    def predict(self, X: Any = None) -> Array:
+        """-1 for each new row that is an outlier and 1 for the others. None: the training rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @_for_new_rows
+    def decision_function(self, X: Any) -> Array:
+        """`score_samples(X) - offset_`, which is negative for an outlier."""
+        with writing(self):
+            (training, queries), offset = self._read_queries(X), self.offset_
+        return self._score(training, queries) - offset
+
+    @_for_new_rows
+    def score_samples(self, X: Any) -> Array:
+        """Minus the factor of each new row among the stored points: float32 if `X` is."""
+        return self._score(*self._read_queries(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "outlier_detector"
+        return tags
+
+    def _densities(self) -> Densities:
+        densities: Densities = self._fitted().targets
+        return densities
+
+    def _score(self, training: TrainingSet, queries: Rows | None) -> Array:
+        stored: Densities = training.targets
+        if queries is None:
+            return stored.negative_factor.copy()
+        distances, ids = self._neighbors(training, queries, stored.k)
+        return _scores(_density(distances, stored.k_distance[ids]), stored.density[ids], queries)
+
+    def _check_parameters(self) -> Metric:
+        check_flag("novelty", self.novelty)
+        share: Any = self.contamination
+        if not (0 < float(share) <= 0.5 if isinstance(share, Real) else share == "auto"):
+            raise ValueError(f"contamination must be 'auto' or in (0, 0.5], not {share!r}.")
+        return super()._check_parameters()
+
+    def _targets_state(self, targets: Densities) -> dict[str, Any]:
+        return {**targets._asdict(), "offset": float(self.offset_)}
+
+    def _restore_targets(self, state: dict[str, Any], n_points: int) -> Densities:
+        k, *columns = (state[name] for name in Densities._fields)
+        if check_integer("k", k) >= n_points or not all(
+            column.shape == (n_points,) and column.dtype.kind == "f" for column in columns
+        ):
+            raise ValueError(f"The saved densities do not fit {n_points} points.")
+        self.offset_ = float(state["offset"])
+        return Densities(k, *columns)
+
+
+def _density(distances: Array, k_distances: Array) -> Array:
+    """The inverse of the mean reachability distance, given those of the `(m, k)` neighbours."""
+    return np.asarray(1 / (np.maximum(distances, k_distances).mean(axis=1) + _LEAST_REACH))
+
+
+def _scores(density: Array, around: Array, rows: Rows) -> Array:
+    """Minus the factors of `rows`, from their densities and those of their neighbours."""
+    dtype = np.float32 if rows.dtype == np.float32 else np.float64
+    return np.asarray(-around.mean(axis=1) / density, dtype)

@@ -1,0 +1,79 @@
+"""An engine's matches as arrays and graphs, and a point's place among its own neighbours."""
+
+import itertools
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._base.threads import spans
+from .._base.types import Array
+from .._search.query import Matches
+
+MODES = ("connectivity", "distance")
+
+# Bytes that `_drop_first_column` moves at a time, through a copy that stays in the cache.
+_MOVED_BYTES = 2**17
+
+
+def owners(found: Matches) -> Array:
+    """The query that each match belongs to."""
+    return np.repeat(np.arange(len(found.indptr) - 1), np.diff(found.indptr))
+
+
+def by_query(values: Array, indptr: Array) -> Array:
+    """An object array that holds a view of `values` for each query."""
+    rows = itertools.starmap(slice, itertools.pairwise(indptr.tolist()))
+    return np.fromiter(map(values.__getitem__, rows), dtype=object, count=len(indptr) - 1)
+
+
+def as_graph(found: Matches, n_points: int, mode: str) -> Any:
+    """A CSR matrix that keeps the order of each row, and stores distances of zero."""
+    from scipy import sparse
+
+    get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
+    as_array = get_config and get_config().get("sparse_interface") == "sparray"
+    values = found.distances if mode == "distance" else np.ones(len(found.ids))
+    return (sparse.csr_array if as_array else sparse.csr_matrix)(
+        (values, found.ids, found.indptr), shape=(len(found.indptr) - 1, n_points)
+    )
+
+
+def _displaced(ids: Array) -> tuple[Array, Array]:
+    """The rows `i` that do not start with point `i`, and a mask of all but one entry of each.
+
+    That entry is the point itself or, where others have crowded it out, the last.
+    """
+    rows = np.flatnonzero(ids[:, 0] != np.arange(len(ids)))
+    others = ids[rows] != rows[:, None]
+    others[others.all(axis=1), -1] = False
+    return rows, others
+
+
+def put_self_first(ids: Array) -> None:
+    """Make `i` the first of row `i`, under a metric by which nothing is nearer to it than itself.
+
+    Whatever stood before it was then a tie, so the distances stay as they are.
+    """
+    rows, others = _displaced(ids)
+    ids[rows, 1:] = ids[rows][others].reshape(len(rows), ids.shape[1] - 1)
+    ids[rows, 0] = rows
+
+
+def drop_self(distances: Array, ids: Array) -> tuple[Array, Array]:
+    """The `(n, k + 1)` neighbours of the points as `(n, k)` others, in the same memory."""
+    rows, others = _displaced(ids)
+    for table in (distances, ids):
+        table[rows, 1:] = table[rows][others].reshape(len(rows), ids.shape[1] - 1)
+    return _drop_first_column(distances), _drop_first_column(ids)
+
+
+def _drop_first_column(table: Array) -> Array:
+    """A contiguous `table[:, 1:]`, moved up in place: fresh pages would cost more than the move."""
+    n, k = len(table), table.shape[1] - 1
+    result = table.reshape(-1)[: n * k].reshape(n, k)
+    row = np.dtype((np.void, k * table.itemsize))  # NumPy moves a row as one item more quickly.
+    source, target = table[:, 1:].view(row)[:, 0], result.view(row)[:, 0]
+    for span in spans(0, n, 1 + _MOVED_BYTES // row.itemsize):
+        target[span] = source[span].copy()
+    return result

@@ -1,0 +1,204 @@
+"""Every metric against scikit-learn's distances, with one rule for ties."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn import neighbors as theirs
+from sklearn.metrics import pairwise_distances
+
+import eigenspace as es
+
+RNG = np.random.default_rng(0)
+X, Q = (RNG.normal(size=(n, 12)) * (RNG.random((n, 12)) < 0.7) for n in (150, 70))
+NAMED = sorted(set(theirs.VALID_METRICS["brute"]) - {"precomputed", "nan_euclidean", "haversine"})
+PARAMS = {"seuclidean": {"V": X.var(0, ddof=1)}, "mahalanobis": {"VI": np.linalg.inv(np.cov(X.T))}}
+
+
+def lists(rows):
+    return [row.tolist() for row in rows]
+
+
+def assert_ranks(model, queries, table):
+    """The model's answers are those of sorting `table`, and break their own ties by index."""
+    n = table.shape[1]
+    distances, indices = model.kneighbors(queries, n)
+    assert_allclose(distances, np.sort(table), atol=1e-12)
+    assert_allclose(distances, np.take_along_axis(table, indices, 1), atol=1e-12)
+    assert_array_equal(np.lexsort((indices, distances)), np.tile(np.arange(n), (len(table), 1)))
+    assert_equal(model.kneighbors(queries, 7), (distances[:, :7], indices[:, :7]))
+    assert_equal(model.kneighbors(queries[3:4], 7), (distances[3:4, :7], indices[3:4, :7]))
+    for radius in (distances[0, 9], distances[:, 9], np.nextafter(distances[:, 9], 0)):
+        inside = distances <= np.reshape(radius, (-1, 1))
+        expected = [row[mask].tolist() for row, mask in zip(indices, inside, strict=True)]
+        assert lists(model.radius_neighbors(queries, radius)[1]) == expected
+
+
+@pytest.mark.filterwarnings("ignore:Data was converted to boolean")
+@pytest.mark.parametrize("metric", NAMED)
+def test_named_metrics(metric):
+    table = pairwise_distances(Q, X, metric=metric, **PARAMS.get(metric, {}))
+    model = es.NearestNeighbors(metric=metric).fit(X)
+    assert_ranks(model, Q, table)
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3, math.inf])
+@pytest.mark.parametrize("w", [None, np.arange(1.0, 13)])
+@pytest.mark.filterwarnings("ignore:Mind that")
+def test_minkowski(p, w):
+    options = {"p": p, "metric_params": {"w": w}, "algorithm": "brute"}
+    model, expected = (module.NearestNeighbors(**options).fit(X) for module in (es, theirs))
+    assert_ranks(model, Q, cdist(Q, X, "minkowski", p=p, w=w))
+    assert model.effective_metric_ == expected.effective_metric_
+    assert_equal(model.effective_metric_params_, expected.effective_metric_params_)
+
+
+def test_a_function_gets_its_keywords_and_cannot_spoil_the_points():
+    def gap(a, b, column):
+        return abs(a[column] - b[column])
+
+    def spoil(a, b):
+        b[:] = 0
+        return 1.0
+
+    model = es.NearestNeighbors(metric=gap, metric_params={"column": 2}).fit(X[:30])
+    assert_ranks(model, Q[:9], abs(Q[:9, 2:3] - X[:30, 2]))
+    spoiled = es.NearestNeighbors(metric=spoil).fit(X[:30])
+    spoiled.kneighbors()
+    assert_array_equal(es.NearestNeighbors().fit(spoiled).kneighbors(X[:30], 1)[0], 0)
+
+
+@pytest.mark.parametrize("metric", PARAMS)
+def test_scales_come_from_all_the_points_and_from_no_query(metric, monkeypatch):
+    whole = es.NearestNeighbors(metric=metric).fit(X).kneighbors(Q)
+    monkeypatch.setattr("eigenspace._search.pairwise._CHUNK_CELLS", 100)
+    streamed = es.NearestNeighbors(metric=metric, n_jobs=2).fit(X[:40])
+    streamed.kneighbors(Q)
+    assert_equal(streamed.partial_fit(X[40:]).kneighbors(Q), whole)
+
+
+def test_mahalanobis_does_not_depend_on_units():
+    units = 10.0 ** np.arange(-12, 12, 2)
+    model = es.NearestNeighbors(metric="mahalanobis")
+    expected = model.fit(X).kneighbors(Q)
+    assert_allclose(model.fit(X * units).kneighbors(Q * units), expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "points", "message"),
+    [
+        ("seuclidean", np.c_[X, np.full(150, 0.1)], "column 12 .* is constant"),
+        ("mahalanobis", np.c_[X, X[:, 0] - X[:, 1]], "singular"),
+        ("haversine", X, "2 columns"),
+        ("haversine", [[0, np.nan]], "NaN at row 0, column 1"),
+        ("canberra", [[0, np.inf]], "infinity at row 0, column 1"),
+        ("canberra", sparse.csr_array(X), "not valid for sparse input"),
+        ("precomputed", np.ones((9, 2)), r"square .*\(9, 2\)"),
+        ("precomputed", -np.eye(3), "Negative"),
+        ("precomputed", sparse.csr_array([[0, np.nan], [1, 0]]), "NaN at row 0, column 1"),
+        ("precomputed", sparse.dia_array(np.eye(3)), "'dia' format"),
+    ],
+)
+def test_points_that_a_metric_cannot_take(metric, points, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        es.NearestNeighbors(metric=metric).fit(points)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_an_undefined_distance_ranks_last_and_is_never_returned():
+    model = es.NearestNeighbors(metric="correlation").fit([[1, 1, 1], [3, 2, 1], [1, 2, 3]])
+    assert model.kneighbors([[1, 2, 4]], 2)[1].tolist() == [[2, 1]]
+    assert lists(model.radius_neighbors([[1, 2, 4]], math.inf)[1]) == [[2, 1]]
+    with pytest.raises(ValueError, match=r"not defined .* query 1"):
+        model.kneighbors([[1, 2, 4], [5, 5, 5]], 2)
+
+
+def test_overflow_is_an_error():
+    with pytest.raises(ValueError, match="Rescale"):
+        es.NearestNeighbors(p=3).fit([[1e200], [3e200]]).kneighbors([[4e200]], 1)
+
+
+def test_threads_do_not_change_the_result():
+    points = np.random.default_rng(1).integers(3, size=(700, 6))
+    one, two = (es.NearestNeighbors(metric="hamming", n_jobs=n).fit(points) for n in (1, 2))
+    assert_equal(one.kneighbors(), two.kneighbors())
+
+
+class TestHaversine:
+    places = RNG.uniform([-np.pi / 2, -np.pi], [np.pi / 2, np.pi], (260, 2))
+
+    @pytest.mark.parametrize("algorithm", ["auto", "brute", "ball_tree"])
+    def test_agrees_with_scikit_learn(self, algorithm):
+        points, queries = self.places[:200], self.places[200:]
+        model = es.NearestNeighbors(metric="haversine", algorithm=algorithm).fit(points[:50])
+        table = pairwise_distances(queries, points, metric="haversine")
+        assert_ranks(model.partial_fit(points[50:]), queries, table)
+
+    def test_date_line_poles_and_antipodes(self):
+        points = np.radians([[0, -179], [0, 170], [90, 0], [0, -1]])
+        model = es.NearestNeighbors(metric="haversine").fit(points)
+        distances, indices = model.kneighbors(np.radians([[0, 179]]), 4)
+        assert_allclose(np.degrees(distances), [[2, 9, 90, 180]])
+        assert indices.tolist() == [[0, 1, 2, 3]]
+        assert lists(model.radius_neighbors(np.radians([[0, 179]]), math.inf)[1]) == [[0, 1, 2, 3]]
+        assert lists(model.radius_neighbors(points, 0)[1]) == [[0], [1], [2], [3]]
+
+    def test_a_centimetre_on_the_earth(self):
+        step = 0.01 / 6.371e6
+        model = es.NearestNeighbors(metric="haversine").fit([[0.8 + 2 * step, 2], [0.8 - step, 2]])
+        assert_allclose(model.kneighbors([[0.8, 2]], 2)[0], [[step, 2 * step]], rtol=1e-6)
+
+
+class TestPrecomputed:
+    def test_a_matrix(self):
+        table = cdist(Q, X, "hamming")
+        assert_ranks(es.NearestNeighbors(metric="precomputed").fit(cdist(X, X)), table, table)
+
+    @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil"])
+    def test_a_graph_gives_the_neighbours_of_its_points(self, form):
+        points = np.random.default_rng(0).integers(4, size=(60, 3))  # Zeros and ties.
+        direct = es.NearestNeighbors(radius=1.5).fit(points)
+        graph = direct.radius_neighbors_graph(points, 3, mode="distance").asformat(form)
+        model = es.NearestNeighbors(radius=1.5, metric="precomputed").fit(graph)
+        assert_equal(model.kneighbors(), direct.kneighbors())
+        assert_equal(model.kneighbors(graph), direct.kneighbors(points))
+        assert lists(model.radius_neighbors()[1]) == lists(direct.radius_neighbors()[1])
+
+    @pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "inf"), (-1, "Neg")])
+    def test_queries_are_checked(self, value, message):
+        model = es.NearestNeighbors(n_neighbors=1, metric="precomputed").fit(1 - np.eye(2))
+        with pytest.raises(ValueError, match=message):
+            model.kneighbors([[0, value]])
+
+    def test_the_callers_graph_keeps_its_order(self):
+        graph = es.KNeighborsTransformer().fit_transform(X)
+        before = graph.indices.copy()
+        es.NearestNeighbors(metric="precomputed").fit(graph).kneighbors(graph)
+        assert_array_equal(graph.indices, before)
+
+    def test_a_point_need_not_be_nearest_to_itself(self):
+        matrix = np.array([[9, 1, 2], [3, 4, 5], [2, 1, 0]])
+        model = es.KNeighborsTransformer(n_neighbors=1, metric="precomputed")
+        graph = model.fit_transform(matrix)
+        assert_array_equal(graph.data, matrix[[0, 0, 1, 1, 2, 2], graph.indices])
+        assert_equal(model.kneighbors(), ([[1], [3], [1]], [[1], [0], [1]]))
+
+    def test_a_graph_without_its_diagonal_loses_no_neighbour(self):
+        model = es.NearestNeighbors(metric="precomputed")
+        model.fit(es.kneighbors_graph(X, 6, mode="distance"))
+        assert_equal(model.kneighbors(), es.NearestNeighbors().fit(X).kneighbors())
+        with pytest.raises(ValueError, match=r"8 neighbors .* only 6"):
+            model.kneighbors(n_neighbors=7)
+        with pytest.raises(AttributeError, match="Call fit"):
+            model.partial_fit(np.ones((1, 150)))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_matrix, sparse.csc_array])
+@pytest.mark.parametrize("given", [np.asarray, sparse.csr_array])
+def test_sparse_and_dense_rows_mix(metric, stored, given):
+    model = es.NearestNeighbors(metric=metric).fit(stored(X[:100])).partial_fit(given(X[100:]))
+    assert_ranks(model, given(Q), cdist(Q, X, metric))

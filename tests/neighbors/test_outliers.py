@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import neighbors as theirs
+
+import eigenspace as es
+
+RNG = np.random.default_rng(0)
+X, Q = RNG.standard_t(3, (150, 4)), RNG.standard_t(3, (40, 4))
+
+
+@pytest.mark.parametrize("contamination", ["auto", 0.1])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+def test_agrees_with_scikit_learn(metric, contamination):
+    options = {"metric": metric, "contamination": contamination}
+    ours, expected = (m.LocalOutlierFactor(**options) for m in (es, theirs))
+    assert_array_equal(ours.fit_predict(X), expected.fit_predict(X), strict=True)
+    for name in ("negative_outlier_factor_", "offset_", "n_neighbors_"):
+        assert_allclose(getattr(ours, name), getattr(expected, name))
+    ours.novelty = expected.novelty = True
+    for name in ("predict", "decision_function", "score_samples"):
+        assert_allclose(getattr(ours, name)(Q), getattr(expected, name)(Q), strict=True)
+    assert_array_equal(ours.predict(), expected.predict())
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_scores_of_float32_are_float32(container):
+    points, queries = (container(rows.astype(np.float32)) for rows in (X, Q))
+    ours, expected = (m.LocalOutlierFactor(novelty=True).fit(points) for m in (es, theirs))
+    assert ours.negative_outlier_factor_.dtype == np.float32
+    assert_allclose(ours.score_samples(queries), expected.score_samples(queries), 1e-5, strict=True)
+
+
+@pytest.mark.parametrize("novelty", [False, True])
+def test_novelty_decides_which_methods_exist(novelty):
+    model = es.LocalOutlierFactor(novelty=novelty)
+    names = ["fit_predict", "predict", "decision_function", "score_samples"]
+    assert [hasattr(model, name) for name in names] == [not novelty, novelty, novelty, novelty]
+
+
+def test_few_points_and_duplicates_draw_warnings():
+    with pytest.warns(UserWarning, match="n_neighbors will be set"):
+        assert es.LocalOutlierFactor().fit(X[:6]).n_neighbors_ == 5
+    with pytest.warns(UserWarning, match="Duplicate"):
+        es.LocalOutlierFactor(2).fit([[0], [0], [0], [1]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"contamination": 0.6}, {"contamination": "all"}, {"novelty": 1}, {"n_neighbors": None}],
+)
+def test_bad_parameters_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        es.LocalOutlierFactor(**options).fit(X)
+
+
+def test_a_failed_fit_changes_nothing_and_a_saved_model_keeps_its_offset(tmp_path):
+    model = es.LocalOutlierFactor(novelty=True).fit(X)
+    model.offset_ = -1.2
+    expected = model.decision_function(Q)
+    with pytest.raises(ValueError, match="n_samples = 1"):
+        model.fit([[0]])
+    model.save(tmp_path / "model.npz")
+    assert_array_equal(es.load(tmp_path / "model.npz").decision_function(Q), expected)
