@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenspace as es
 from eigenspace._base import threads
-from eigenspace._matrix.moments import accumulate
-from eigenspace._matrix.product import project
+from eigenspace._base.execution import Execution
+from eigenspace._matrix.dense import DenseMatrix
 from eigenspace._search._index import Index
 
 # Seconds after which a test that hangs is failed instead.
@@ -233,8 +233,8 @@ def test_ctrl_c_stops_a_long_job_early(kernel, n_jobs, X):
     many = np.lib.stride_tricks.sliding_window_view(np.tile(X.ravel(), 2), 2048)
     index = Index(many[::200, :512], algorithm="brute")
     job = {
-        "covariance": lambda rows, **options: accumulate(rows[:, :512], **options).mean,
-        "projection": lambda rows, **options: project(rows, many[:16], np.float32, **options),
+        "covariance": lambda rows, **_: DenseMatrix(rows[:, :512]).moments().mean,
+        "projection": lambda rows, **_: DenseMatrix(rows).project(many[:16], many.dtype),
         "nearest": lambda rows, **options: index.nearest(rows[:, :512], 1, **options),
         "within": lambda rows, **options: index.within(rows[:, :512], 0.1, **options),
     }[kernel]
@@ -247,7 +247,7 @@ def test_ctrl_c_stops_a_long_job_early(kernel, n_jobs, X):
     done, first, expected = [], threading.Lock(), job(many[:50])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt), Execution(n_jobs, press_once):
             job(many, n_jobs=n_jobs, tick=press_once)
     finally:
         signal.signal(signal.SIGINT, handler)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from eigenspace._base import threads
-from eigenspace._matrix import centred, operand, product, scatter, sparse
+from eigenspace._base.execution import Execution
+from eigenspace._matrix import centred, csr, dense, product, scatter
 
 
 def _inside_junk(X, order, step):
@@ -92,10 +93,11 @@ def sample(rng):
 
 @pytest.fixture(params=[1, 2, 5])
 def n_jobs(request, monkeypatch):
-    """A thread count, with work cut so finely that small arrays take many steps and threads."""
+    """Runs the test on so many threads, with work cut so finely that small arrays use them."""
     for module, name, value in [
         (threads, "WORK_PER_THREAD", 1),
         (product, "WORK_PER_THREAD", 1),
+        (dense, "WORK_PER_THREAD", 1),
         (product, "WORK_PER_STEP", 10_000),
         (product, "CONVERTED_CELLS", 2000),
         (product, "_RESIDUAL_CELLS", 1),
@@ -104,15 +106,16 @@ def n_jobs(request, monkeypatch):
         (scatter, "_ONE_CALL", 0),
         (scatter, "_STRAND_ROWS", 16),
         (scatter, "_ROW_UNIT", 40),
-        (sparse, "_STEP_ENTRIES", 200),
+        (csr, "_STEP_ENTRIES", 200),
         (centred, "_BLOCK_CELLS", 1),
         (centred, "_BLOCK_ROWS", 20),
-        (operand, "_DISK_BYTES", 3000),
+        (dense, "_DISK_BYTES", 3000),
     ]:
         monkeypatch.setattr(module, name, value)
     submit, submitted = threads._pool.submit, []
     monkeypatch.setattr(threads._pool, "submit", lambda *job: submitted.append(job) or submit(*job))
-    yield request.param
+    with Execution(request.param):
+        yield request.param
     assert bool(submitted) == (request.param > 1), "the test did not use the threads it asked for"
 
 

@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from eigenspace import reference
-from eigenspace._matrix.centred import Centred
-from eigenspace._matrix.columns import measure_columns
+from eigenspace._matrix.local import as_matrix
 from eigenspace._matrix.operand import is_single
 
 
-def centred(X, weights=None, scale=None, center=True, n_jobs=None):
-    columns = measure_columns(X, weights, n_jobs) if center else None
-    return Centred.of(X, weights, columns, scale, single=is_single(X.dtype), n_jobs=n_jobs)
+def centred(X, weights=None, scale=None, center=True, implicit=False):
+    rows = as_matrix(X)
+    columns = rows.column_moments(weights) if center else None
+    return rows.centred(weights, columns, scale, single=is_single(X.dtype), implicit=implicit)
 
 
 def assert_gram(matrix, expected, note=""):
@@ -71,7 +71,7 @@ def test_weights_scales_and_threads(dtype, container, n_jobs, sample, rng):
     for weights, scale, center in itertools.product(
         [None, some_weights], [None, some_scale], [False, True]
     ):
-        matrix = centred(container(X), weights, scale, center, n_jobs)
+        matrix = centred(container(X), weights, scale, center)
         rows = X if scale is None else X / scale
         assert_gram(matrix, reference.gram(rows, weights, center=center))
 
@@ -101,27 +101,20 @@ def test_few_vectors_there_and_back_around_every_edge(isa, dtype, kind, layouts,
         A *= 1 if weights is None else np.sqrt(weights)[:, None]
         expected = reference.project(A, W).T @ A
         for name, view in layouts(X, ["C", "C window", "rows reversed", "F"]):
-            matrix = Centred.of(
-                view,
-                weights,
-                measure_columns(view, weights, 1),
-                scale,
-                single=dtype in ("float32", "float16"),
-                implicit=kind == "implicit",
-            )
+            matrix = centred(view, weights, scale, implicit=kind == "implicit")
             limit = 64 * np.finfo(matrix.dtype).eps * abs(expected).max()
             assert_allclose(matrix.normal(W)[0], expected, 0, limit, err_msg=f"{n} × {d} {name}")
 
 
 def test_gram_of_rows_on_disk(stored, n_jobs, sample):
     X = sample(70, 45, "float32")
-    assert_gram(centred(stored(X), n_jobs=n_jobs), reference.gram(X))
+    assert_gram(centred(stored(X)), reference.gram(X))
 
 
 @pytest.mark.parametrize("order", "CF")
 def test_column_means_and_spreads(dtype, order, n_jobs, sample, rng):
     X, weights = np.asarray(sample(70, 259, dtype), order=order), rng.random(70)
-    columns = measure_columns(X, weights, n_jobs)
+    columns = as_matrix(X).column_moments(weights)
     mean, covariance = reference.covariance(X, weights, ddof=0)
     assert_allclose(columns.mean, mean, 1e-14)
     assert_allclose(columns.squares / columns.weight, covariance.diagonal().real, 1e-13)

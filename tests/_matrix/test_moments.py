@@ -7,13 +7,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from eigenspace import reference
+from eigenspace._base.execution import Execution
 from eigenspace._matrix import scatter
-from eigenspace._matrix.moments import Moments, accumulate
+from eigenspace._matrix.local import as_matrix
+from eigenspace._matrix.moments import Moments
 
 NATIVE = ["float64", "float32", "float16", "uint8"]
 # The widest tile has 48 columns; a block has 256 rows, or 512 of bytes.
 WIDTHS = [*range(1, 51), 63, 64, 65, 95, 96, 97]
 HEIGHTS = [*range(1, 35), 255, 256, 257, 511, 512, 513, 1025]
+
+
+def accumulate(X, weights=None, **options):
+    return as_matrix(X).moments(weights, **options)
 
 
 def assert_moments(moments, X, weights=None, note=""):
@@ -60,12 +66,11 @@ def test_threads_give_the_same_answer_every_time(
         monkeypatch.setattr(scatter, "_WIDEST_SQUARE", 48)
     for (n, d), weighted in itertools.product([(33, 97), (333, 101)], [False, True]):
         X, weights, ticks = sample(n, d, dtype), some_weights(rng, n) if weighted else None, []
-        moments = accumulate(X, weights, n_jobs=n_jobs, tick=ticks.append)
+        with Execution(n_jobs, ticks.append):
+            moments = accumulate(X, weights)
         assert_moments(moments, X, weights)
         assert sum(ticks) == n
-        assert_array_equal(
-            accumulate(X, weights, n_jobs=n_jobs).covariance(0), moments.covariance(0)
-        )
+        assert_array_equal(accumulate(X, weights).covariance(0), moments.covariance(0))
 
 
 def test_precision_follows_the_type_unless_doubled(dtype, sample):
@@ -143,16 +148,17 @@ def test_sparse_rows(container, dtype, n_jobs, sample, rng):
     X = sample(150, 21, dtype) * (rng.random((150, 21)) < 0.2)
     X[:, 3], X[:, 4], X[7] = 0, 250 + np.arange(150) % 2, 0
     for weights in (None, some_weights(rng, 150)):
-        assert_moments(accumulate(container(X), weights, n_jobs=n_jobs), X, weights)
+        assert_moments(accumulate(container(X), weights), X, weights)
 
 
 def test_rows_on_disk(stored, n_jobs, sample, rng):
     X, weights, ticks = sample(200, 20, "float32"), some_weights(rng, 200), []
     weights[64:128] = 0
-    assert_moments(accumulate(stored(X), weights, n_jobs=n_jobs, tick=ticks.append), X, weights)
+    with Execution(n_jobs, ticks.append):
+        assert_moments(accumulate(stored(X), weights), X, weights)
     X[190, 3] = np.nan
     with pytest.raises(ValueError, match="row 190, column 3"):
-        accumulate(stored(X), n_jobs=n_jobs)
+        accumulate(stored(X))
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -6,7 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from eigenspace import reference
-from eigenspace._matrix.product import project, residual_norms
+from eigenspace._base.execution import Execution
+from eigenspace._matrix.local import as_matrix
+
+
+def project(X, W, dtype, **options):
+    return as_matrix(X).project(W, np.dtype(dtype), **options)
+
+
+def residual_norms(X, W, **options):
+    return as_matrix(X).residual_norms(W, **options)
 
 
 def result_type(dtype):
@@ -96,7 +105,8 @@ def test_only_the_cells_of_out_are_written(isa, n, dtype, problem):
 
 def test_threads(dtype, n_jobs, problem):
     (X, W, options), ticks = problem(333, 37, 9, dtype), []
-    scores = project(X, W, result_type(dtype), n_jobs=n_jobs, tick=ticks.append, **options)
+    with Execution(n_jobs, ticks.append):
+        scores = project(X, W, result_type(dtype), **options)
     assert_array_equal(scores, expected(X, W, **options))
     assert sum(ticks) == 333
 
@@ -131,18 +141,18 @@ def test_sparse_rows(isa, container, dtype, n_jobs, problem, rng):
     for k in (1, 8, 9, 33, 70):
         X, W, options = problem(80, 21, k, dtype)
         X *= rng.random(X.shape) < 0.2
-        scores = project(container(X), W, result_type(X.dtype), n_jobs=n_jobs, **options)
+        scores = project(container(X), W, result_type(X.dtype), **options)
         assert_array_equal(scores, expected(X, W, **options))
 
 
 def test_rows_on_disk(stored, n_jobs, problem, monkeypatch):
-    monkeypatch.setattr("eigenspace._matrix.operand._DISK_BYTES", 12_000)  # two tasks in each read
+    monkeypatch.setattr("eigenspace._matrix.dense._DISK_BYTES", 12_000)  # two tasks in each read
     X, W, options = problem(200, 20, 5, "float32")
-    scores = project(stored(X), W, np.float32, n_jobs=n_jobs, **options)
+    scores = project(stored(X), W, np.float32, **options)
     assert_array_equal(scores, expected(X, W, **options))
     X[190, 3] = np.nan
     with pytest.raises(ValueError, match="row 190, column 3"):
-        project(stored(X), W, np.float32, n_jobs=n_jobs)
+        project(stored(X), W, np.float32)
 
 
 @pytest.mark.parametrize("n", [1, 50])
@@ -200,14 +210,12 @@ class TestResidualNorms:
     @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csc_matrix])
     def test_threads_and_containers(self, container, n_jobs, sample, basis, rng):
         X, W, shift = sample(200, 21) * (rng.random((200, 21)) < 0.3), basis(4, 21), rng.random(21)
-        norms = residual_norms(container(X), W, shift=shift, n_jobs=n_jobs)
+        norms = residual_norms(container(X), W, shift=shift)
         assert_allclose(norms, reference.residual_norms(X, W, shift), 1e-12)
 
     def test_rows_on_disk(self, stored, n_jobs, sample, basis):
         X, W = sample(200, 20, "uint8"), basis(4, 20)
-        assert_allclose(
-            residual_norms(stored(X), W, n_jobs=n_jobs), reference.residual_norms(X, W), 1e-13
-        )
+        assert_allclose(residual_norms(stored(X), W), reference.residual_norms(X, W), 1e-13)
 
     @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
     def test_a_tiny_residual_is_not_lost(self, container, sample, basis):

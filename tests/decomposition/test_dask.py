@@ -14,9 +14,9 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import eigenspace as es
+from eigenspace._base import execution
+from eigenspace._matrix import dense
 from eigenspace._matrix.moments import Moments
-from eigenspace.decomposition._model import scores as _projection
-from eigenspace.decomposition._stream import stream as _stream
 
 NAMES = list("abcdef")
 
@@ -89,14 +89,31 @@ def test_weights(X, rng, assert_matches):
         (da.from_array(X, 30), da.from_array(weights, 45)),
         (with_unknown_sizes(X, 30), with_unknown_sizes(weights, 30)),
         (frame, dd.from_pandas(pd.Series(weights), 4)),
+        (frame, weights),
+        (frame, da.from_array(weights, 50)),
     ]:
         assert_matches(es.PCA(3).fit(lazy, sample_weight=given), X, weights)
-    with pytest.raises(ValueError, match="chunk sizes of X are unknown"):
-        es.PCA().fit(frame, sample_weight=weights)
-    with pytest.raises(ValueError, match="4 chunks"):
-        es.PCA().fit(frame, sample_weight=da.ones(100, chunks=50))
+    with pytest.raises(ValueError, match="each of the 100 rows"):
+        es.PCA().fit(frame, sample_weight=da.ones(90, chunks=50))
     with pytest.raises(ValueError, match="zero for all"):
         es.PCA().fit(da.from_array(X, 30), sample_weight=da.zeros(100))
+
+
+@pytest.mark.parametrize("cls", [es.PCA, es.IncrementalPCA])
+def test_parquet_files_whose_partitions_dask_joins(cls, rng, tmp_path, assert_matches):
+    table = pd.DataFrame(rng.random((400, 12)), columns=list("abcdefghijkw"))
+    table.loc[::7, "b"] = np.nan
+    dd.from_pandas(table, 8).to_parquet(tmp_path)
+    frame, table = dd.read_parquet(tmp_path)[list("abcw")].dropna(), table.dropna()
+    lazy, X, weights = frame[list("abc")], table[list("abc")].to_numpy(), table["w"].to_numpy()
+    assert len(lazy.to_delayed()) < lazy.npartitions
+    assert_matches(cls(2).fit(lazy), X)
+    for rows in (lazy, lazy.to_dask_array()):
+        for given in (frame["w"], frame["w"].to_dask_array(), weights):
+            pca = cls(2).fit(rows, sample_weight=given)
+            assert_matches(pca, X, weights)
+    pca.fit(lazy)
+    assert_allclose(pca.transform(lazy).compute(), pca.transform(lazy.compute()))
 
 
 def test_fit_reads_once_and_transform_not_at_all(X):
@@ -128,13 +145,16 @@ def test_moments_merge_in_a_balanced_tree(X):
 
 
 def test_tasks_use_one_thread_each(X):
-    with (
-        mock.patch.object(_stream, "accumulate", wraps=_stream.accumulate) as accumulate,
-        mock.patch.object(_projection, "project", wraps=_projection.project) as project,
-    ):
-        es.PCA(n_jobs=-1).fit_transform(da.from_array(X, 30)).compute()
-    for kernel in (accumulate, project):
-        assert {call.kwargs["n_jobs"] for call in kernel.call_args_list} == {1}
+    allowed = []
+
+    def noting(kernel):
+        return lambda *args: allowed.append(execution.current().n_jobs) or kernel(*args)
+
+    with mock.patch.object(dense, "real_scatter", noting(dense.real_scatter)):
+        scores = es.PCA(n_jobs=-1).fit_transform(da.from_array(X, 30))
+    with mock.patch.object(dense, "advance", noting(dense.advance)):
+        scores.compute()
+    assert allowed == [1] * 2 * scores.numblocks[0]
 
 
 def test_frames_keep_names_and_index(X):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import eigenspace as es
-from eigenspace.decomposition._missing import em as _em
+from eigenspace.decomposition._missing import em
 
 
 def planted(rng, n, d, rank, noise=0.01, dtype=np.float64):
@@ -183,7 +183,7 @@ def test_a_saved_model_has_the_same_limits(rng, correlated, tmp_path):
 
 
 def test_a_warning_if_it_does_not_converge(rng, correlated, monkeypatch):
-    monkeypatch.setattr(_em, "MOST_STEPS", 3)
+    monkeypatch.setattr(em, "MOST_STEPS", 3)
     with pytest.warns(RuntimeWarning, match="did not converge") as caught:
         es.PCA(2, missing="em").fit(hide(rng, correlated(100, 6)))
     assert caught[0].filename == __file__

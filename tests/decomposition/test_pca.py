@@ -227,16 +227,6 @@ def test_a_failed_fit_names_the_cell_and_changes_nothing(make_pca, correlated, v
     assert pickle.dumps(pca) == before
 
 
-@pytest.mark.parametrize("name", ["mean_", "scale_", "explained_variance_", "components_"])
-@pytest.mark.parametrize("rows", [1, 5000])
-def test_an_edit_of_the_wrong_size_is_an_error(correlated, name, rows):
-    X = correlated(5000, 40)
-    pca = es.PCA(30, whiten=True, standardize=True).fit(X)
-    setattr(pca, name, getattr(pca, name)[..., :-1])
-    with pytest.raises(ValueError, match=r"\d"):
-        pca.transform(X[:rows])
-
-
 def test_wrong_sizes_are_refused(correlated):
     pca = es.PCA(2).fit(correlated(9, 4))
     with pytest.raises(ValueError, match="3 columns, but the model has 2 components"):

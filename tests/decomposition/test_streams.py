@@ -2,6 +2,8 @@
 
 import copy
 import itertools
+import multiprocessing
+import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 import eigenspace as es
 from eigenspace.decomposition import _incremental
-from eigenspace.decomposition._stream import stream as _stream
+from eigenspace.decomposition._stream import stream
 
 STREAMING = [es.IncrementalPCA, es.Covariance]
 
@@ -128,11 +130,36 @@ def test_it_holds_the_smaller_of_the_rows_and_their_covariance(rng):
 
 def test_single_rows_share_a_merge(correlated, assert_matches):
     X, pca = correlated(1100, 6), es.IncrementalPCA()
-    with mock.patch.object(_stream, "accumulate", wraps=_stream.accumulate) as accumulate:
+    with mock.patch.object(stream, "moments_of", wraps=stream.moments_of) as passes:
         for row in X:
             pca.partial_fit(row[None])
-    assert accumulate.call_count == 2
+    assert passes.call_count == 2
     assert_matches(pca, X)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_solve_finishes(correlated, assert_matches):
+    X, parent, solve = correlated(50, 6), os.getpid(), _incremental.solve
+    pca, solving, forked = es.IncrementalPCA(2).fit(X), threading.Event(), threading.Event()
+
+    def held_up(*args):
+        if os.getpid() == parent:
+            solving.set()
+            forked.wait(60)
+        return solve(*args)
+
+    with mock.patch.object(_incremental, "solve", held_up):
+        thread = threading.Thread(target=lambda: pca.components_)
+        thread.start()
+        assert solving.wait(60)
+        child = multiprocessing.get_context("fork").Process(target=assert_matches, args=(pca, X))
+        child.start()
+        forked.set()
+        thread.join()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_it_solves_once_and_only_when_asked(correlated):

@@ -1,12 +1,13 @@
-from eigenspace._base.types import Array, Rows
+from eigenspace._base.types import Array
+from eigenspace._matrix.csr import CSR
 
 def column_unit() -> int: ...
 def multiply(
-    matrix: Rows, start: int, stop: int, dense: Array, out: Array, transposed: bool
+    matrix: CSR, start: int, stop: int, dense: Array, out: Array, transposed: bool
 ) -> None: ...
 def add_sums(
-    matrix: Rows, start: int, stop: int, weights: Array | None, shift: Array, out: Array
+    matrix: CSR, start: int, stop: int, weights: Array | None, shift: Array, out: Array
 ) -> None: ...
 def add_products(
-    matrix: Rows, transpose: Rows, start: int, stop: int, weights: Array | None, out: Array
+    matrix: CSR, transpose: CSR, start: int, stop: int, weights: Array | None, out: Array
 ) -> None: ...

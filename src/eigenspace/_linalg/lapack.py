@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, lapack, svd
 
+from .._base.execution import current
 from .._base.threads import run_tasks, thread_count
 from .._base.types import Array
 from .._kernels.tridiagonal import Reduction
@@ -34,7 +35,7 @@ def routine(matrix: Array, real: str, hermitian: str) -> Any:
     return getattr(lapack, "z" + hermitian if matrix.dtype.kind == "c" else "d" + real)
 
 
-def listed(values: Array, counts: Array | float = 1) -> Array:
+def diagonal_outline(values: Array, counts: Array | float = 1) -> Array:
     """The outline of eigenvalues that are known."""
     outline = np.zeros((3, len(values)))
     outline[0], outline[2] = values, counts
@@ -62,14 +63,14 @@ def _tridiagonal_values(diagonal: Array, off: Array) -> Array:
 class _Tridiagonal:
     """A Hermitian matrix as `unit` times a real tridiagonal one."""
 
-    def __init__(self, matrix: Array, n_jobs: int | None) -> None:
+    def __init__(self, matrix: Array) -> None:
         size = len(matrix)
         self.unit = max(float(matrix.diagonal().real.max()), _LEAST_UNIT)
         self._own = None
         if size <= _OWN_REDUCTION and matrix.dtype.kind == "f":
             self.diagonal, self.off = np.empty(size), np.empty(size - 1)
             self._own = own = Reduction(
-                matrix, self.unit, self.diagonal, self.off, thread_count(n_jobs)
+                matrix, self.unit, self.diagonal, self.off, thread_count(current().n_jobs)
             )
             run_tasks(Reduction.run, [own] * own.threads, own.threads)
         else:
@@ -98,7 +99,7 @@ class _Tridiagonal:
             found = self._pairs(k, slice(start, start + section))
         if found is None or self._has_more_than(found[0]):
             found = self._pairs(k, slice(0, size))
-        return found and (found[0] * self.unit, self._carried_back(found[1]))
+        return found and (found[0] * self.unit, self._back_transform(found[1]))
 
     def everything(self) -> tuple[Array, Array] | None:
         """By MRRR; None if that fails, as it can on tight clusters."""
@@ -109,12 +110,12 @@ class _Tridiagonal:
             return None
         values, vectors = values[::-1], columns.T[::-1].copy()
         # Close eigenvalues leave overlaps of about 1e-13, which one Newton step squares.
-        skew = times(Operand(vectors), vectors, 1) - np.eye(len(values))
-        vectors -= combine(skew / 2, Operand(vectors), 1)
+        skew = times(Operand(vectors), vectors) - np.eye(len(values))
+        vectors -= combine(skew / 2, Operand(vectors))
         exact = self._residual(values, vectors) < _MOST_QUIET_ERROR * values[0]
         if not (exact and np.abs(skew).max() ** 2 < _MOST_QUIET_ERROR / len(values)):
             return None
-        return values * self.unit, self._carried_back(vectors)
+        return values * self.unit, self._back_transform(vectors)
 
     def _has_more_than(self, values: Array) -> bool:
         """Whether any other eigenvalue is above the last of these."""
@@ -128,15 +129,15 @@ class _Tridiagonal:
         """The leading pairs of a diagonal block, if they are eigenpairs of the whole."""
         diagonal, off = self.diagonal[rows], self.off[rows.start : rows.stop - 1]
         size = len(diagonal)
-        whole = size == len(self.diagonal)
-        values = (self._all_ascending() if whole else _tridiagonal_values(diagonal, off))[-k:]
+        is_full = size == len(self.diagonal)
+        values = (self._all_ascending() if is_full else _tridiagonal_values(diagonal, off))[-k:]
         one_block = np.ones(size, np.int32), np.full(size, size, np.int32)
         columns, info = lapack.dstein(diagonal, off, values, *one_block)
         values, vectors = values[::-1], np.zeros((k, len(self.diagonal)))
         vectors[:, rows] = columns.T[::-1]
-        skew = times(Operand(columns.T), columns.T, 1) - np.eye(k)
+        skew = times(Operand(columns.T), columns.T) - np.eye(k)
         # A block must do as well as the whole would, for small eigenvalues too.
-        most = _MOST_ERROR if whole else _MOST_SECTION_ERROR
+        most = _MOST_ERROR if is_full else _MOST_SECTION_ERROR
         residual = self._residual(values, vectors)
         exact = residual < most * values[0] and np.abs(skew).max() < _MOST_ERROR
         return (values, vectors) if exact and not info else None
@@ -148,7 +149,7 @@ class _Tridiagonal:
         residuals[:, :-1] += vectors[:, 1:] * self.off
         return float(np.abs(residuals).max())
 
-    def _carried_back(self, rows: Array) -> Array:
+    def _back_transform(self, rows: Array) -> Array:
         k = len(rows)
         if self._own is not None:
             self._own.carry_back(rows)
@@ -172,8 +173,8 @@ class Eigensystem:
     Rows whose diagonal entry is zero are set aside, so eigenvectors are exactly zero there.
     """
 
-    def __init__(self, matrix: Array, n_jobs: int | None = None) -> None:
-        self._matrix, self._live, self._n_jobs = matrix, None, n_jobs
+    def __init__(self, matrix: Array) -> None:
+        self._matrix, self._live = matrix, None
         if len(matrix) and min(matrix.diagonal().real.tolist()) <= 0:
             self._live = matrix.diagonal().real > 0
             self._matrix = matrix[np.ix_(self._live, self._live)]
@@ -182,7 +183,7 @@ class Eigensystem:
         self._reduced: _Tridiagonal | None = None
 
     def _tridiagonal(self) -> _Tridiagonal:
-        self._reduced = self._reduced or _Tridiagonal(self._matrix, self._n_jobs)
+        self._reduced = self._reduced or _Tridiagonal(self._matrix)
         return self._reduced
 
     def _everything(self) -> tuple[Array, Array]:
@@ -213,10 +214,10 @@ class Eigensystem:
         return values, vectors
 
     def outline(self) -> Array:
-        """See `Spectrum`."""
+        """See `Eigenpairs`."""
         if self._all is not None or self._reduced is None:
-            return listed(self.values())
-        outline = listed(self._reduced.diagonal * self._reduced.unit)
+            return diagonal_outline(self.values())
+        outline = diagonal_outline(self._reduced.diagonal * self._reduced.unit)
         outline[1, :-1] = self._reduced.off * self._reduced.unit
         return outline
 

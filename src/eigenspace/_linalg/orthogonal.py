@@ -9,40 +9,40 @@ from .._matrix.scatter import scatter
 from .lapack import routine
 
 
-def overlaps(rows: Array, basis: Array, n_jobs: int | None) -> Array:
+def inner_products(rows: Array, basis: Array) -> Array:
     """`rows @ basisᴴ`."""
-    return times(Operand(rows), basis, n_jobs)
+    return times(Operand(rows), basis)
 
 
-def mix(coefficients: Array, rows: Array, n_jobs: int | None) -> Array:
+def combinations(coefficients: Array, rows: Array) -> Array:
     """`coefficients @ rows`."""
     if not len(rows):
         return np.zeros((len(coefficients), rows.shape[1]), rows.dtype)
-    return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows), n_jobs)
+    return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows))
 
 
-def deflated(rows: Array, basis: Array, n_jobs: int | None) -> Array:
+def project_out(rows: Array, basis: Array) -> Array:
     """The rows less their parts along an orthonormal basis."""
-    return rows - mix(overlaps(rows, basis, n_jobs), basis, n_jobs)
+    return rows - combinations(inner_products(rows, basis), basis)
 
 
 def row_norms(rows: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("kj,kj->k", rows, rows.conj()).real))
 
 
-def straightened(rows: Array, n_jobs: int | None) -> Array:
-    """Gram-Schmidt, in order, of rows that are already far from dependent."""
+def cholesky_qr(rows: Array) -> Array:
+    """Orthonormalise, in order, rows that are already far from dependent."""
     if not len(rows):
         return rows
-    gram = scatter(Operand(rows.T), rows.dtype, n_jobs=n_jobs)
+    gram = scatter(Operand(rows.T), rows.dtype)
     factor, info = routine(gram, "potrf", "potrf")(gram, lower=1)
     if info:
         raise np.linalg.LinAlgError("The components are not independent.")
-    return mix(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows, n_jobs)
+    return combinations(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows)
 
 
-def independent(rows: Array, floor: float, most: int) -> Array:
-    """Gram-Schmidt of any rows, passing over each that has no more than `floor` left."""
+def gram_schmidt(rows: Array, floor: float, most: int) -> Array:
+    """Orthonormalise any rows, passing over each that has no more than `floor` left."""
     kept, count = np.empty_like(rows[:most]), 0
     for row in rows:
         if count == most:

@@ -1,1 +1,13 @@
-"""The kernels driven over whole matrices: blocks, threads, and every kind of input."""
+"""One class for each kind of input, with the few products that solvers and models need.
+
+`read_matrix` decides the kind, once. Nothing above this package asks again.
+
+    read, local   from a user's container to one of the classes below
+    base          `Matrix`, the contract of rows that can be read many times
+    dense         `DenseMatrix` in memory or mapped, and `DiskMatrix`, read in runs of rows
+    sparse        `SparseMatrix`, which is never made dense
+    dask          `DaskMatrix`, which is read once and gives lazy results
+    moments       means and scatter matrices, and their merging
+    centred       centred, scaled and weighted rows as an operator
+    operand, product, scatter, csr   the kernels, driven over blocks and threads
+"""

@@ -1,40 +1,33 @@
-"""The covariance accumulator: one pass over any rows, and merging."""
+"""The first two moments of some rows: of each column alone, or with the whole scatter matrix."""
 
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .._base.types import Array, Rows, Tick
-from .._input.arrays import raise_not_finite
-from .._input.frames import is_sparse
+from .._base.threads import run_tasks, spans, threads_for
+from .._base.types import Array
 from .._kernels import covariance as kernel
-from . import sparse
-from .columns import bring_near, check_range, count_rows, measure_columns, widest_range
-from .operand import (
-    EPSILON32,
-    EPSILON64,
-    FLOAT32,
-    FLOAT64,
-    NATIVE,
-    Operand,
-    disk_spans,
-    input_epsilon,
-    is_single,
-    working_type,
-)
-from .scatter import hermitian, real_scatter
+from .scatter import READ_COST
 
-# Products are taken about a shift. If a column's squares about it are this many times those about
-# the mean, that factor of precision is lost, so the pass is repeated about the mean.
-_MOST_LOSS = 10
-# Each repeat gains the working precision in the shift, so this many reach the nearest value.
-_MOST_PASSES = 4
-# Below this, float32 products are near enough to underflow to have lost digits.
-SMALLEST_SINGLE = 1e-28
-# Sums of squares up to this cannot have overflowed float32 products.
-LARGEST_SINGLE = 1e30
+# Weights that are counted and then summed while they are in the cache.
+_WEIGHTS_AT_ONCE = 2**17
+
+
+def count_rows(n: int, weights: Array | None) -> tuple[int, float]:
+    """The number of rows of positive weight, and the sum of the weights."""
+    if weights is None:
+        return n, n
+    blocks = spans(0, n, _WEIGHTS_AT_ONCE)
+    totals = np.zeros((len(blocks), 2))
+
+    def add_up(number: int) -> None:
+        block = weights[blocks[number]]
+        totals[number] = np.count_nonzero(block > 0), block.sum()
+
+    run_tasks(add_up, range(len(blocks)), threads_for(n * READ_COST))
+    count, weight = totals.sum(axis=0)
+    return int(count), float(weight)
 
 
 def divisor(weight: float, ddof: float, count: int) -> float:
@@ -62,6 +55,16 @@ def add_outer(matrix: Array, factor: float, vector: Array, other: Array | None =
     return out
 
 
+class ColumnMoments(NamedTuple):
+    """The mean and spread of each column, without the products between columns."""
+
+    count: int  # type: ignore[assignment]  # rows of positive weight
+    weight: float
+    mean: Array
+    squares: Array  # weighted sums of squared deviations from the mean
+    mean_low: Array | float = 0  # what rounding took off the mean; it shows far from zero
+
+
 @dataclass(frozen=True)
 class Moments:
     """All that PCA needs of some rows."""
@@ -72,6 +75,9 @@ class Moments:
     scatter: Array  # Σ w (x - mean)(x - mean)ᴴ; only the lower triangle is meaningful
     epsilon: float  # precision of the products
     input_epsilon: float
+
+    def columns(self) -> ColumnMoments:
+        return ColumnMoments(self.count, self.weight, self.mean, self.scatter.diagonal().real)
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
@@ -91,110 +97,9 @@ class Moments:
         )
 
     def covariance(self, ddof: float) -> Array:
-        """The whole matrix."""
+        """With both triangles."""
         lower = np.tril(self.scatter, -1)
-        whole: Array = lower + lower.conj().T
-        np.fill_diagonal(whole, self.scatter.diagonal().real)
-        whole /= divisor(self.weight, ddof, self.count)
-        return whole
-
-
-def accumulate(
-    X: Rows,
-    weights: Array | None = None,
-    *,
-    double: bool = False,
-    n_jobs: int | None = None,
-    tick: Tick | None = None,
-) -> Moments:
-    """The moments of the rows of `X`; with `double`, from float64 products whatever its type."""
-    if isinstance(X, np.ndarray):
-        return _accumulate_dense(X, weights, double, n_jobs, tick)
-    if is_sparse(X):
-        moments = _accumulate_sparse(X, weights, n_jobs)
-        if tick:
-            tick(X.shape[0])
-        return moments
-    parts = (
-        _accumulate_dense(
-            np.asarray(X[span]), None if weights is None else weights[span], double, n_jobs, tick
-        )
-        for span in disk_spans(X)
-        if weights is None or weights[span].any()
-    )
-    try:
-        return reduce(Moments.merge, parts)
-    except ValueError:
-        raise_not_finite(X)  # to count the row from the top of the file
-        raise
-
-
-class _Roots:
-    """Square roots of weights, taken a block at a time by the threads that use them."""
-
-    def __init__(self, weights: Array) -> None:
-        self._weights = weights
-
-    def __getitem__(self, rows: slice) -> Array:
-        return np.asarray(np.sqrt(self._weights[rows]))
-
-
-def _rough_centre(X: Array) -> Array:
-    if X.dtype not in NATIVE:
-        sample = X[:: max(1, len(X) // kernel.SAMPLE_SIZE)]
-        dtype = working_type(X.dtype, single=False)
-        return _rough_centre(np.array(sample, dtype, order="C").view(FLOAT64)).view(dtype)
-    centre = np.empty(X.shape[1])
-    kernel.sample_medians(X, centre)
-    return centre
-
-
-def _accumulate_dense(
-    X: Array, weights: Array | None, double: bool, n_jobs: int | None, tick: Tick | None
-) -> Moments:
-    count, weight = count_rows(len(X), weights, n_jobs)
-    roots: Any = None if weights is None else _Roots(weights)
-    whole = X.dtype.char == "B" and weights is None
-    single = is_single(X.dtype) and not double
-    dtype: Any = FLOAT32 if whole else working_type(X.dtype, single)
-    shift = _rough_centre(X)
-    for _ in range(_MOST_PASSES):
-        operand = Operand(X, shift, None, None, roots)
-        products, sums = real_scatter(operand, dtype, whole, n_jobs, tick)
-        mean = np.empty(len(sums))
-        smallest, largest, loss = kernel.recentre(products, sums, weight, shift.view(FLOAT64), mean)
-        if dtype.kind == "c":
-            products, sums, mean = hermitian(products), sums.view(complex), mean.view(complex)
-        if not (smallest > SMALLEST_SINGLE * count and largest < LARGEST_SINGLE):
-            if single and not (largest < np.inf and _no_underflow(X, products, sums, count)):
-                raise_not_finite(X)
-                return _accumulate_dense(X, weights, True, n_jobs, None)
-            if loss <= 1 - 1 / _MOST_LOSS or not largest < np.inf or loss == np.inf:
-                check_range(X, products.diagonal().real, sums)
-        if loss <= 1 - 1 / _MOST_LOSS:
-            break
-        shift, tick = (np.rint(mean) if whole else mean.astype(dtype).astype(mean.dtype)), None
-    epsilon = EPSILON32 if single else EPSILON64
-    return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype))
-
-
-def _no_underflow(X: Array, products: Array, offset: Array, count: int) -> bool:
-    """Whether every column that varies is large enough for float32 products."""
-    squares = products.diagonal().real
-    tiny = np.flatnonzero(squares < SMALLEST_SINGLE * count)
-    if not tiny.size:
-        return True
-    # A constant column has no offset, and no product with any column.
-    if offset[tiny].any() or products[tiny].any() or products[:, tiny].any():
-        return False
-    return tiny.size < len(squares) or not widest_range(X)
-
-
-def _accumulate_sparse(X: Rows, weights: Array | None, n_jobs: int | None) -> Moments:
-    rows = sparse.as_csr(X)
-    columns = measure_columns(rows, weights, n_jobs)
-    rows, mean = bring_near(rows, columns)
-    products = add_outer(sparse.scatter(rows, weights, n_jobs), -columns.weight, mean)
-    return Moments(
-        columns.count, columns.weight, columns.mean, products, EPSILON64, input_epsilon(X.dtype)
-    )
+        matrix: Array = lower + lower.conj().T
+        np.fill_diagonal(matrix, self.scatter.diagonal().real)
+        matrix /= divisor(self.weight, ddof, self.count)
+        return matrix

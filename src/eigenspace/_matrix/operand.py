@@ -1,11 +1,11 @@
 """A matrix with the shifts and scales that kernels apply as they read it."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._base.threads import spans
-from .._base.types import Array, Rows
+from .._base.types import Array
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 EPSILON32, EPSILON64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
@@ -14,8 +14,6 @@ EPSILON32, EPSILON64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float6
 NATIVE = frozenset([FLOAT64, FLOAT32, np.dtype(np.float16), np.dtype(np.uint8)])
 # Values of any other type that one thread converts at a time: at most 8 MB as float64.
 CONVERTED_CELLS = 2**20
-# Bytes read from an HDF5 or Zarr array at a time, unless one row of its chunks is larger.
-_DISK_BYTES = 16 * 2**20
 
 _EVERY = slice(None)
 
@@ -37,17 +35,27 @@ def working_type(dtype: np.dtype[Any], single: bool) -> np.dtype[Any]:
     return FLOAT32 if single else FLOAT64
 
 
-def disk_spans(X: Rows) -> list[slice]:
-    """Runs of rows of an on-disk array, in whole chunks so that none is decoded twice."""
-    unit = (getattr(X, "chunks", None) or (1,))[0]
-    rows = _DISK_BYTES // (X.shape[1] * X.dtype.itemsize)
-    return spans(0, X.shape[0], max(1, rows // unit) * unit)
+@functools.cache
+def result_type(*types: np.dtype[Any]) -> np.dtype[Any]:
+    """Single precision if all `types` are floats that fit in it, else double; complex if any is."""
+    single = all(map(is_single, types))
+    return working_type(next((t for t in types if t.kind == "c"), FLOAT64), single)
+
+
+class Sliceable(Protocol):
+    """A 2-D array in memory or on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
 
 
 class _Transposed:
     """The transpose of an on-disk array, which has none of its own."""
 
-    def __init__(self, stored: Rows) -> None:
+    def __init__(self, stored: Sliceable) -> None:
         self.T, self.shape, self.dtype = stored, stored.shape[::-1], stored.dtype
 
     def __getitem__(self, index: tuple[slice, slice]) -> Array:
@@ -65,7 +73,7 @@ def _cut(vector: Array | None, span: slice) -> Array | None:
 class Operand(NamedTuple):
     """`(values - shift) * column_scale * row_scale`, with at most one of the two shifts."""
 
-    values: Rows
+    values: Sliceable
     column_shift: Array | None = None
     column_scale: Array | None = None
     row_shift: Array | None = None
@@ -74,8 +82,10 @@ class Operand(NamedTuple):
     @property
     def T(self) -> "Operand":
         values = self.values
-        turned = values.T if isinstance(values, np.ndarray | _Transposed) else _Transposed(values)
-        return Operand(turned, self.row_shift, self.row_scale, self.column_shift, self.column_scale)
+        flipped = values.T if isinstance(values, np.ndarray | _Transposed) else _Transposed(values)
+        return Operand(
+            flipped, self.row_shift, self.row_scale, self.column_shift, self.column_scale
+        )
 
     @property
     def in_place(self) -> bool:
@@ -92,12 +102,12 @@ class Operand(NamedTuple):
             _cut(self.row_scale, rows),
         )
 
-    def ready(self, dtype: np.dtype[Any]) -> "Operand":
+    def ready(self, dtype: np.dtype[Any]) -> tuple[Array | None, ...]:
         """As a kernel takes it for products in `dtype`; a complex column becomes two real ones."""
         if dtype.kind == "c":
             return self._as_real(dtype)
-        values = self.values
-        return Operand(
+        values = np.asarray(self.values)
+        return (
             values if values.dtype in NATIVE else values.astype(dtype),
             _cast(self.column_shift, dtype),
             _cast(self.column_scale, dtype),
@@ -105,8 +115,9 @@ class Operand(NamedTuple):
             _cast(self.row_scale, dtype),
         )
 
-    def _as_real(self, dtype: np.dtype[Any]) -> "Operand":
-        values, shift, scale = self.values, _cast(self.column_shift, dtype), self.column_scale
+    def _as_real(self, dtype: np.dtype[Any]) -> tuple[Array | None, ...]:
+        values = np.asarray(self.values)
+        shift, scale = _cast(self.column_shift, dtype), self.column_scale
         if self.row_shift is not None:
             values = np.subtract(values, self.row_shift[:, None], dtype=dtype, order="C")
         elif values.dtype not in (dtype, np.complex64) or values.strides[1] != values.itemsize:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.execution import advance
 from .._base.memory import aligned_zeros, require_memory
 from .._base.threads import (
     WORK_PER_STEP,
@@ -14,7 +15,7 @@ from .._base.threads import (
     strand_count,
     threads_for,
 )
-from .._base.types import Array, Tick
+from .._base.types import Array
 from .._kernels import covariance as kernel
 from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
 
@@ -50,8 +51,8 @@ def team_size(threads: int, size: int) -> int:
     return max(1, min(threads, -(-2 * threads * size // _PRIVATE_BYTES)))
 
 
-def _steps(operand: Operand, rows: slice, columns: int, whole: bool) -> Iterator[slice]:
-    unit = _ROW_UNIT * (_BYTE_UNITS if whole else 1)
+def _steps(operand: Operand, rows: slice, columns: int, integers: bool) -> Iterator[slice]:
+    unit = _ROW_UNIT * (_BYTE_UNITS if integers else 1)
     most = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
     if not operand.in_place:
         most = CONVERTED_CELLS // columns
@@ -72,33 +73,32 @@ def require_square(d: int, itemsize: int = 8) -> None:
         )
 
 
-def scatter(
-    operand: Operand, dtype: np.dtype[Any], *, whole: bool = False, n_jobs: int | None = None
-) -> Array:
+def scatter(operand: Operand, dtype: np.dtype[Any], *, integers: bool = False) -> Array:
     """The lower triangle of `Bᵀ conj(B)`, in double precision. See `real_scatter`."""
-    products = real_scatter(operand, dtype, whole, n_jobs, None)[0]
+    products = real_scatter(operand, dtype, integers)[0]
     return hermitian(products) if dtype.kind == "c" else products
 
 
 def real_scatter(
-    operand: Operand, dtype: np.dtype[Any], whole: bool, n_jobs: int | None, tick: Tick | None
+    operand: Operand, dtype: np.dtype[Any], integers: bool, report: bool = False
 ) -> tuple[Array, Array]:
     """The lower triangle of `Bᵀ B`, and `Bᵀ row_scale`, a complex column counting as two.
 
-    Products are formed in `dtype`, or exactly if `whole` promises integers within ±255.
+    Products are formed in `dtype`, or exactly if the values are `integers` within ±255. With
+    `report`, the rows count as progress.
     """
     n, d = operand.values.shape
     parts = 2 if dtype.kind == "c" else 1
     width, size = parts * d, dtype.itemsize // parts
     padded = padded_count(width)
     work = n * width * (width / 2 + READ_COST)
-    threads = threads_for(work, n_jobs)
+    threads = threads_for(work)
     if threads == 1 and work < _ONE_CALL and operand.in_place:
         products, sums = np.zeros((d, padded)), np.zeros(padded)
         block = operand if operand.row_scale is None else operand.block(slice(None))
-        kernel.add_products(block.ready(dtype), None, products, sums, size, whole)
-        if tick:
-            tick(n)
+        kernel.add_products(block.ready(dtype), None, products, sums, size, integers)
+        if report:
+            advance(n)
         return products[:, :d], sums[:d]
 
     require_square(width)
@@ -118,15 +118,15 @@ def real_scatter(
         side = parts * bands[0].stop
         # A new page that is read before it is written faults twice, and stops every core.
         out[: parts * (left.stop - left.start), : parts * (right.stop - right.start)] = 0
-        for step in _steps(operand, rows, side, whole):
+        for step in _steps(operand, rows, side, integers):
             block = operand.block(step, left).ready(dtype)
             if left is right:
-                kernel.add_products(block, None, out, sums[parts * left.start :], size, whole)
+                kernel.add_products(block, None, out, sums[parts * left.start :], size, integers)
             else:
                 other = operand.block(step, right).ready(dtype)
-                kernel.add_products(block, other, out, None, size, whole)
-            if tick and left is right is bands[-1]:
-                tick(step.stop - step.start)
+                kernel.add_products(block, other, out, None, size, integers)
+            if report and left is right is bands[-1]:
+                advance(step.stop - step.start)
             yield
 
     squares = [(left, right) for i, left in enumerate(bands) for right in bands[:i]]
@@ -152,12 +152,12 @@ def hermitian(products: Array) -> Array:
     return result
 
 
-def column_sums(operand: Operand, n_jobs: int | None = None) -> tuple[Array, Array]:
+def column_sums(operand: Operand) -> tuple[Array, Array]:
     """`Bᵀ row_scale` and each column's sum of squared magnitudes, formed in double precision."""
     n, d = operand.values.shape
     dtype = working_type(operand.values.dtype, single=False)
     width = d if dtype == FLOAT64 else 2 * d
-    threads = threads_for(n * width * READ_COST, n_jobs)
+    threads = threads_for(n * width * READ_COST)
     team = team_size(threads, 16 * width)
     strands, bands = _strands(n, threads // team), spans(0, d, padded_count(-(-d // team)))
     totals = np.zeros((len(strands), 2, padded_count(width)))

@@ -1,165 +1,165 @@
-"""The sparse kernels over a whole matrix. Everything is in float64, and nothing is made dense."""
+"""Sparse rows. They are centred implicitly, and their products are in float64."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._base.memory import aligned_zeros
-from .._base.threads import WORK_PER_STEP, run_tasks, strand_count, threads_for
-from .._base.types import Array, Rows
-from .._kernels import sparse as kernel
-from .operand import FLOAT32, FLOAT64
-from .scatter import require_square
+from .._base.execution import advance, unreported
+from .._base.threads import spans
+from .._base.types import Array
+from . import csr
+from .base import Matrix
+from .centred import Centred
+from .moments import ColumnMoments, Moments, add_outer
+from .operand import CONVERTED_CELLS, EPSILON64, FLOAT64, Operand, input_epsilon
+from .product import residual_norms
+from .scatter import scatter
 
-# A stored value times one dense column costs about as much as this many dense multiply-adds.
-ENTRY_COST = 4
-# Stored values, or results, in one step: few enough to stay in the cache between two products.
-_STEP_ENTRIES = 2**18
+# A column is centred implicitly while its squared mean is within this many variances, which costs
+# two bits at most. Any other is three quarters full anyway, and is centred explicitly.
+_IMPLICIT_LOSS = 3
+# A difference of squared norms is trusted while it keeps this share of the larger.
+_LEAST_SHARE = 1e-4
 
-
-def as_csr(X: Rows) -> Rows:
-    """`X` as the kernels take it: itself if it is CSR with float values, else a sparse copy."""
-    minor = X.shape[1] if X.format == "csr" else X.shape[0]
-    indices = X.indices.view(f"u{X.indices.itemsize}")  # negative ones become huge
-    if indices.max(initial=0) >= minor or (np.diff(X.indptr) < 0).any():
-        raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
-    X = X.tocsr()
-    values = np.require(X.data, FLOAT32 if X.dtype == FLOAT32 else FLOAT64, ["C", "A"])
-    indices = np.require(X.indices, np.result_type(X.indices, X.indptr), ["C", "A"])
-    starts = np.require(X.indptr, indices.dtype, ["C", "A"])
-    if values is not X.data or indices is not X.indices or starts is not X.indptr:
-        X = type(X)(X.shape, dtype=values.dtype)
-        X.data, X.indices, X.indptr = values, indices, starts
-    return X
+CSR_PARTS = ("data", "indices", "indptr")
 
 
-def _steps(X: Rows, row_cost: int = 1) -> list[slice]:
-    """Runs of rows of about equal cost."""
-    n = X.shape[0]
-    count = (X.nnz + n * row_cost) // _STEP_ENTRIES + 1
-    cost = X.indptr + row_cost * np.arange(n + 1)
-    edges = np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)).tolist()
-    return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
+class SparseMatrix(Matrix):
+    """A SciPy CSR or CSC array that stores each cell once."""
 
+    def __init__(self, values: Any) -> None:
+        super().__init__(values)
+        self.nnz = values.nnz
+        self._csr: csr.CSR | None = None
 
-def _strands(steps: list[slice], threads: int) -> list[list[slice]]:
-    count = min(strand_count(threads), len(steps))
-    return [steps[first::count] for first in range(count)]
+    @property
+    def _rows(self) -> csr.CSR:
+        if self._csr is None:
+            self._csr = csr.as_csr(self.values)
+        return self._csr
 
+    def _near_zero(self, columns: ColumnMoments) -> tuple[csr.CSR, Array]:
+        """The rows with their far-off columns shifted, and the mean that they then have."""
+        mean = columns.mean
+        far = columns.weight * mean**2 > _IMPLICIT_LOSS * columns.squares
+        if not far.any():
+            return self._rows, mean
+        return csr.shifted(self._rows, mean * far), np.where(far, columns.mean_low, mean)
 
-def _columns(W: Array) -> Array:
-    """`W.T`, padded as the kernels need."""
-    unit = kernel.column_unit()
-    shape = W.shape[1], -(-len(W) // unit) * unit
-    dense = aligned_zeros(shape[0] * shape[1]).reshape(shape)
-    dense[:, : len(W)] = W.T
-    return dense
+    def moments(self, weights: Array | None = None, *, double: bool = False) -> Moments:
+        columns = self.column_moments(weights)
+        rows, mean = self._near_zero(columns)
+        products = add_outer(csr.scatter(rows, weights), -columns.weight, mean)
+        advance(self.shape[0])
+        return Moments(*columns[:3], products, EPSILON64, input_epsilon(self.dtype))
 
+    def centred(
+        self,
+        weights: Array | None,
+        columns: ColumnMoments | None,
+        scale: Array | None,
+        *,
+        single: bool = False,
+        implicit: bool = False,
+    ) -> Centred:
+        rows, mean = self._near_zero(columns) if columns else (self._rows, np.zeros(self.shape[1]))
+        return SparseCentred.of(Operand(rows), mean, weights, scale, single=False)
 
-def multiply(X: Rows, W: Array, offset: Any, out: Array, n_jobs: int | None) -> bool:
-    """Set `out = X @ W.T + offset`, and return whether all of it is finite."""
-    dense = _columns(W)
-    finite = []
+    def project(
+        self,
+        W: Array,
+        dtype: np.dtype[Any],
+        shift: Array | None = None,
+        scale: Array | None = None,
+        out_scale: Array | None = None,
+        offset: Array | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        if dtype.kind == "c":
+            raise ValueError("A model of complex data cannot take sparse input. Use X.toarray().")
+        if out is None:
+            out = np.empty((self.shape[0], len(W)), dtype)
+        W = W.astype(FLOAT64)
+        if scale is not None:
+            W *= scale
+        if out_scale is not None:
+            W *= out_scale[:, None]
+        added: Any = 0 if offset is None else offset
+        if shift is not None:
+            added = added - np.einsum("kj,j->k", W, shift)
+        if not csr.multiply(self._rows, W, added, out):
+            self._raise_overflow(dtype)
+        advance(len(out))
+        return out
 
-    def multiply_rows(rows: slice) -> None:
-        block = np.empty((rows.stop - rows.start, dense.shape[1]))
-        kernel.multiply(X, rows.start, rows.stop, dense, block, False)
+    def dense(self, rows: slice = slice(None)) -> Array:
+        return np.asarray(self._rows[rows].toarray())
+
+    def take(self, rows: Array | slice = slice(None)) -> Matrix:
+        return SparseMatrix(self.values.tocsr()[rows].copy())
+
+    def copy(self) -> Any:
+        return self.values.copy()
+
+    def entries(self) -> Array:
+        return np.asarray(self.values.data)
+
+    def state(self) -> dict[str, Array]:
+        return {key: getattr(self.values.tocsr(), key) for key in CSR_PARTS}
+
+    def require_dense(self, reason: str) -> None:
+        raise TypeError(reason)
+
+    def _column_sums(self, weights: Array | None, shift: Array) -> tuple[Array, Array]:
+        return csr.column_sums(self._rows, weights, shift)
+
+    def _residual_norms(self, W: Array, shift: Array | None, scale: Array | None) -> Array:
+        with unreported():
+            scores = self.project(W, W.dtype, shift, scale)
         with np.errstate(all="ignore"):
-            np.add(block[:, : len(W)], offset, out=out[rows])
-        finite.append(np.isfinite(out[rows]).all())
-
-    threads = threads_for(ENTRY_COST * (X.nnz + len(out)) * len(W), n_jobs)
-    run_tasks(multiply_rows, _steps(X, len(W)), threads)
-    return all(finite)
-
-
-def there_and_back(
-    X: Rows, W: Array, offset: Array, lift: Array, weights: Array | None, n_jobs: int | None
-) -> tuple[Array, Array]:
-    """With `S = X @ W.T - outer(lift, offset)` and `D = diag(weights)`: `Sᵀ D X` and `Sᵀ D lift`.
-
-    Each run of rows is read from memory once, for both products.
-    """
-    dense, k = _columns(W), len(W)
-    threads = threads_for(2 * ENTRY_COST * X.nnz * k, n_jobs)
-    strands = _strands(_steps(X, k), threads)
-    totals = aligned_zeros(len(strands) * dense.size).reshape(-1, *dense.shape)
-    lifted = np.zeros((len(strands), k))
-    padded_offset = _columns(offset[:, None])
-
-    def add_strand(number: int) -> Iterator[None]:
-        for rows in strands[number]:
-            scores = np.empty((rows.stop - rows.start, dense.shape[1]))
-            kernel.multiply(X, rows.start, rows.stop, dense, scores, False)
-            scores -= lift[rows, None] * padded_offset
-            if weights is not None:
-                scores *= weights[rows, None]
-            lifted[number] += np.einsum("i,ik->k", lift[rows], scores)[:k]
-            kernel.multiply(X, rows.start, rows.stop, scores, totals[number], True)
-            yield
-
-    run_tasks(add_strand, range(len(strands)), threads)
-    return np.ascontiguousarray(totals.sum(axis=0)[:, :k].T), lifted.sum(axis=0)
+            totals, sizes = csr.row_norms(self._rows, shift, scale)
+            norms: Array = totals - np.einsum("ik,ik->i", scores, scores)
+        cancelled = np.flatnonzero(norms < _LEAST_SHARE * sizes)
+        for span in spans(0, len(cancelled), max(1, CONVERTED_CELLS // self.shape[1])):
+            rows = self._rows[cancelled[span]].toarray()
+            norms[cancelled[span]] = residual_norms(Operand(rows, shift, scale), W)
+        return norms
 
 
-def column_sums(
-    X: Rows, weights: Array | None, shift: Array, n_jobs: int | None
-) -> tuple[Array, Array]:
-    """Each column's weighted sum of `x - shift` and of its square, zeros included."""
-    threads = threads_for(16 * ENTRY_COST * X.nnz, n_jobs)
-    strands = _strands(_steps(X), threads)
-    totals = np.zeros((len(strands), X.shape[1], 3))
+class SparseCentred(Centred):
+    """An operator whose operand has CSR values, and no shift."""
 
-    def add_strand(number: int) -> Iterator[None]:
-        for rows in strands[number]:
-            kernel.add_sums(X, rows.start, rows.stop, weights, shift, totals[number])
-            yield
+    @property
+    def _rows(self) -> csr.CSR:
+        return cast(csr.CSR, self.operand.values)
 
-    run_tasks(add_strand, range(len(strands)), threads)
-    stored, sums, squares = totals.sum(axis=0).T
-    weight = X.shape[0] if weights is None else weights.sum()
-    absent = weight - stored
-    absent[absent <= X.shape[0] * np.finfo(float).eps * weight] = 0  # only the order of a sum
-    return sums - absent * shift, squares + absent * shift**2
+    def _scaled(self, W: Array) -> Array:
+        factors = self.operand.column_scale
+        return W if factors is None else W * factors
 
+    def _transposed(self) -> Operand:
+        return self.operand.T._replace(values=self._rows.T.tocsr())
 
-def shifted(X: Rows, shift: Array) -> Rows:
-    """`X - shift` in float64, for a `shift` that is zero except in columns that are mostly full."""
-    n, columns = X.shape[0], np.flatnonzero(shift)
-    parts = np.tile(shift[columns], n), np.tile(columns, n), len(columns) * np.arange(n + 1)
-    return as_csr(X - type(X)(parts, shape=X.shape))
+    def _times(self, W: Array) -> Array:
+        out = np.empty((len(W), self.shape[0]))
+        csr.multiply(self._rows, self._scaled(W), 0, out.T)
+        if self.operand.row_scale is not None:
+            out *= self.operand.row_scale
+        return out
 
+    def _gram(self) -> tuple[Array, bool]:
+        factors = self.operand.column_scale
+        products = csr.scatter(self._rows.T.tocsr(), None if factors is None else factors**2)
+        if self.operand.row_scale is not None:
+            products *= self.left
+            products *= self.left[:, None]
+        return products, False
 
-def scatter(X: Rows, weights: Array | None, n_jobs: int | None) -> Array:
-    """The lower triangle of `Xᵀ diag(weights) X`."""
-    d = X.shape[1]
-    require_square(d)
-    transpose, out = X.T.tocsr(), np.zeros((d, d))
-    work = pair_count(X) * 4 * ENTRY_COST
-    threads = threads_for(work, n_jobs)
-    # Row i of the triangle costs in proportion to i.
-    count = int(max(4 * threads, work // WORK_PER_STEP))
-    edges = np.unique((d * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)).tolist()
-    run_tasks(
-        lambda band: kernel.add_products(X, transpose, band[0], band[1], weights, out),
-        list(pairwise(edges)),
-        threads,
-    )
-    return out
-
-
-def pair_count(X: Rows) -> float:
-    """The products that `scatter` forms."""
-    return float(np.square(np.diff(X.indptr), dtype=float).sum() / 2)
-
-
-def row_norms(X: Rows, shift: Array | None, scale: Array | None) -> tuple[Array, Array]:
-    """Squared norms of the rows of `(X - shift) * scale`, and the size of the terms of each."""
-    d = X.shape[1]
-    factors = np.ones(d) if scale is None else np.square(scale, dtype=float)
-    centre = np.zeros(d) if shift is None else shift.astype(float)
-    squares = type(X)((np.square(X.data, dtype=float), X.indices, X.indptr), shape=X.shape)
-    sizes = squares @ factors + (factors * centre**2).sum()
-    return sizes - 2 * (X @ (factors * centre)), sizes
+    def _normal(self, W: Array, offset: Array, with_scores: bool) -> list[Array]:
+        roots = self.operand.row_scale
+        # The kernels weight rows last, so `left` goes in without its own row scale.
+        left = self.left if roots is None else self.left / np.where(roots > 0, roots, 1)
+        weights = None if roots is None else roots**2
+        back, left_sums = csr.normal(self._rows, self._scaled(W), offset, left, weights)
+        squares = scatter(Operand(self.times(W).T), W.dtype) if with_scores else np.empty(0)
+        return [self._scaled(back), left_sums, squares]

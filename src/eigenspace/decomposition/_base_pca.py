@@ -1,4 +1,4 @@
-"""The fitted model that `PCA` and `IncrementalPCA` share."""
+"""The methods and attributes that `PCA` and `IncrementalPCA` share."""
 
 import functools
 from collections.abc import Callable
@@ -8,19 +8,18 @@ import numpy as np
 
 from .._base.arguments import check_flag, check_integer, check_number
 from .._base.estimator import Transformer
-from .._base.progress import progress_bar
-from .._base.types import Array, Rows
-from .._input.arrays import raise_not_finite, read_rows, read_weights
-from .._input.frames import is_sparse
+from .._base.execution import Execution, reporting
+from .._base.types import Array
+from .._input.arrays import read_weights
 from .._input.output import like_input
 from .._linalg.solvers import Request
-from ._dask import is_dask, known_columns, map_rows
-from ._missing.fit import fill
-from ._model import density as _gaussian
-from ._model import monitoring as _monitoring
-from ._model import scores as _projection
-from ._model import summary as _summary
-from ._model.model import Fitted
+from .._matrix.base import Matrix
+from .._matrix.read import Source, read_matrix
+from ._missing.fill import fill
+from ._model import density, monitoring
+from ._model.model import Model
+from ._model.scores import affine_map, rebuild, scores, squared_residuals
+from ._model.summary import Summary, summarize
 from ._rank.choice import Choice, check_n_components
 
 T = TypeVar("T")
@@ -30,27 +29,26 @@ _ROWS_WORTH_A_BAR = 10_000
 
 
 class _Attribute(Generic[T]):
-    """The field of `Fitted` that has this attribute's name, less the final underscore."""
+    """The field of `Model` that has this attribute's name, less the final underscore."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.field = name.removesuffix("_")
 
     @overload
-    def __get__(self, model: None, owner: type) -> Self: ...
+    def __get__(self, pca: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, model: "BasePCA", owner: type) -> T: ...
-    def __get__(self, model: "BasePCA | None", owner: type) -> Any:
-        return self if model is None else getattr(model._result(), self.field)
+    def __get__(self, pca: "BasePCA", owner: type) -> T: ...
+    def __get__(self, pca: "BasePCA | None", owner: type) -> Any:
+        return self if pca is None else getattr(pca._fitted_model(), self.field)
 
-    def __set__(self, model: "BasePCA", value: T) -> None:
-        stored = np.asarray(value) if isinstance(value, list | tuple) else value
-        setattr(model._result(), self.field, stored)
+    def __set__(self, pca: "BasePCA", value: T) -> None:
+        pca._fitted_model().edit(self.field, value)
 
 
 class BasePCA(Transformer):
     """Everything that can be asked of a fitted PCA, however it was fitted."""
 
-    _takes_sparse = _takes_on_disk = _takes_complex = True
+    _takes_sparse = True
 
     n_components: Choice
     whiten: bool
@@ -69,7 +67,7 @@ class BasePCA(Transformer):
     noise_variance_ = _Attribute[float]()
     solver_ = _Attribute[str]()
 
-    def _result(self) -> Fitted:
+    def _fitted_model(self) -> Model:
         """The fitted model, or a `NotFittedError`."""
         raise NotImplementedError
 
@@ -87,14 +85,8 @@ class BasePCA(Transformer):
         check_number("ddof", self.ddof)
         return check_n_components(self.n_components)
 
-    def _new_request(self, **more: Any) -> Request:
-        return Request(
-            center=bool(self.center),
-            standardize=bool(self.standardize),
-            ddof=float(self.ddof),
-            n_jobs=self.n_jobs,
-            **more,
-        )
+    def _request(self, keep: int | float | None = None, solver: str = "auto") -> Request:
+        return Request(keep, bool(self.center), bool(self.standardize), float(self.ddof), solver)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,33 +95,44 @@ class BasePCA(Transformer):
 
     @property
     def n_components_(self) -> int:
-        """The number of components kept."""
-        return len(self._result().components)
+        """The number of components kept. Lowering it drops the last ones."""
+        return len(self._fitted_model().components)
+
+    @n_components_.setter
+    def n_components_(self, k: int) -> None:
+        if check_integer("n_components_", k, least=0) > self.n_components_:
+            raise ValueError(f"The model has {self.n_components_} components. Fit again for {k}.")
+        self.components_ = self.components_[:k]
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _per_row(
-        self, function: Callable[..., Array], X: Any, columns: Array | None = None, **options: Any
-    ) -> Any:
-        """`function(rows, fitted, n_jobs, **options)`: at once, or lazily for Dask."""
-        fitted = self._result()
+    def _read_source(self, X: Any) -> Source:
+        """The rows of `X`, which must have the columns that the model was fitted on."""
+        source, names = read_matrix(X, 0)
+        width = source.shape[1]
+        if names is not None or width != self.n_features_in_ or "feature_names_in_" in vars(self):
+            self._check_features(width or self.n_features_in_, names)
+        return source
+
+    def _task(self, function: Callable[..., Any], **options: Any) -> Callable[[Matrix], Any]:
+        """`function(rows, model, **options)` as a function of rows, which may have gaps."""
+        model = self._fitted_model().aligned()
         if self._fills_gaps():
             function = functools.partial(_after_filling, function)
-        if not is_dask(X):
-            return function(self._read_fitted(X, min_rows=0), fitted, self.n_jobs, **options)
-        width, names = known_columns(X)
-        self._check_features(width or self.n_features_in_, names)
-        function = functools.partial(function, fitted=fitted, n_jobs=1, **options)
-        return map_rows(X, function, self.n_features_in_, columns)
+        return functools.partial(function, model=model, **options)
 
-    def _per_cell(self, function: Callable[..., Array], X: Any, **options: Any) -> Any:
+    def _per_row(self, function: Callable[..., Array], X: Any) -> Any:
+        task = self._task(function)
+        with Execution(self.n_jobs):
+            return self._read_source(X).map_rows(task, self.n_features_in_)
+
+    def _per_cell(self, function: Callable[..., Any], X: Any, **options: Any) -> Any:
         """`_per_row` for a result of the shape of `X`, which is a frame if `X` is."""
-        columns = (
-            X.columns if is_dask(X) and hasattr(X, "columns") and known_columns(X)[0] else None
-        )
-        return like_input(self._per_row(function, X, columns, **options), X)
+        task, source = self._task(function, **options), self._read_source(X)
+        with Execution(self.n_jobs):
+            return like_input(source.map_rows(task, self.n_features_in_, source.frame_columns), X)
 
     def transform(self, X: Any, *, out: Array | None = None) -> Any:
         """Project rows onto the components.
@@ -147,27 +150,25 @@ class BasePCA(Transformer):
             float32 if the model and `X` are both float32 or float16, complex if either is,
             and otherwise float64. A data frame after `set_output`.
         """
-        if is_dask(X):
-            return self._transform_lazily(X, out)
-        rows = self._read_fitted(X, min_rows=0)
-        fitted = self._result()
-        if self._fills_gaps():
-            rows = fill(rows, fitted.model(), self.n_jobs)
-        if self.progress and rows.shape[0] >= _ROWS_WORTH_A_BAR:
-            with progress_bar(True, rows.shape[0], "Projecting") as tick:
-                scores = _projection.scores(rows, fitted, self.n_jobs, self.whiten, out, tick)
-        else:
-            scores = _projection.scores(rows, fitted, self.n_jobs, self.whiten, out)
-        return self._wrap_output(scores, X) if out is None else out
+        model = self._fitted_model().aligned()
+        rows = self._read_source(X)
+        if rows.one_pass:
+            return self._transform_lazily(rows, out)
+        n = rows.shape[0]
+        with reporting(self.n_jobs, self.progress and n >= _ROWS_WORTH_A_BAR, n, "Projecting"):
+            result = scores(
+                fill(rows, model) if self._fills_gaps() else rows, model, self.whiten, out
+            )
+        return self._wrap_output(result, X) if out is None else out
 
-    def _transform_lazily(self, X: Any, out: Array | None) -> Any:
+    def _transform_lazily(self, rows: Source, out: Array | None) -> Any:
         container = self._output_container()
         if out is not None:
             raise ValueError("The transform of a Dask collection is lazy, so it cannot fill out.")
         if container == "polars":
             raise ValueError("Dask has no polars frames. Use pandas or default output.")
         columns = None if container == "default" else self.get_feature_names_out()
-        return self._per_row(_projection.scores, X, columns, whiten=self.whiten)
+        return rows.map_rows(self._task(scores, whiten=self.whiten), self.n_features_in_, columns)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform` of the same rows."""
@@ -184,15 +185,13 @@ class BasePCA(Transformer):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        fitted = self._result()
-        rebuild = functools.partial(_projection.rebuild, fitted=fitted, whiten=self.whiten)
-        if is_dask(X):
-            width = known_columns(X)[0] or len(fitted.components)
-            return map_rows(X, functools.partial(rebuild, n_jobs=1), width)
-        if not len(fitted.components) and np.shape(X)[1:] == (0,):
-            return np.tile(fitted.mean, (len(X), 1))
-        scores = read_rows(X, sparse=True, on_disk=True, allow_complex=True, min_rows=0)
-        return rebuild(scores, n_jobs=self.n_jobs)
+        model = self._fitted_model().aligned()
+        if not len(model.components) and np.shape(X)[1:] == (0,):
+            return np.tile(model.mean, (len(X), 1))
+        rows, _ = read_matrix(X, 0)
+        task = functools.partial(rebuild, model=model, whiten=self.whiten)
+        with Execution(self.n_jobs):
+            return rows.map_rows(task, rows.shape[1] or len(model.components))
 
     def as_affine(self) -> tuple[Array, Array]:
         """`transform` as `X @ W + b`, for serving without this package.
@@ -204,7 +203,7 @@ class BasePCA(Transformer):
         W : ndarray of shape (n_features, n_components)
         b : ndarray of shape (n_components,)
         """
-        return _projection.affine_map(self._result(), self.whiten)
+        return affine_map(self._fitted_model().aligned(), self.whiten)
 
     def reconstruction_error(self, X: Any) -> Any:
         """The squared distance of each row from its reconstruction: the Q residual.
@@ -218,7 +217,7 @@ class BasePCA(Transformer):
         ndarray of shape (n_samples,)
             float64; in standardised units if `standardize` is set.
         """
-        return self._per_row(_projection.squared_residuals, X)
+        return self._per_row(squared_residuals, X)
 
     def expected_error(self, k: int | None = None) -> float:
         """The sum of the eigenvalues after the first `k`.
@@ -231,19 +230,19 @@ class BasePCA(Transformer):
         k : int, optional
             From 0 to `n_components_`, which is the default.
         """
-        fitted = self._result()
-        kept = len(fitted.components)
+        model = self._fitted_model().aligned()
+        kept = len(model.components)
         if (k := kept if k is None else check_integer("k", k, least=0)) > kept:
             raise ValueError(f"k={k} is more than the {kept} components of the model.")
-        return fitted.variance_after(k)
+        return model.variance_after(k)
 
     def get_covariance(self) -> Array:
         """The `(n_features, n_features)` covariance of the probabilistic PCA model."""
-        return _gaussian.covariance(self._result())
+        return density.covariance(self._fitted_model().aligned())
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance()`; a generalised inverse if that is singular."""
-        return _gaussian.precision(self._result())
+        return density.precision(self._fitted_model().aligned())
 
     def score_samples(self, X: Any) -> Any:
         """The log density of each row under the probabilistic PCA model.
@@ -258,7 +257,7 @@ class BasePCA(Transformer):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._per_row(_gaussian.log_density, X)
+        return self._per_row(density.log_density, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples(X)`, weighted by `sample_weight` if given."""
@@ -275,13 +274,13 @@ class BasePCA(Transformer):
 
         With `standardize`, these are correlations.
         """
-        fitted = self._result()
-        return _summary.loadings(fitted.components, fitted.explained_variance)
+        model = self._fitted_model().aligned()
+        return np.asarray(model.components.T * np.sqrt(model.explained_variance))
 
-    def summary(self) -> _summary.Summary:
+    def summary(self) -> Summary:
         """Each component's standard deviation and share of variance, printed as R prints them."""
-        fitted = self._result()
-        return _summary.summarize(fitted.explained_variance, fitted.total_variance)
+        model = self._fitted_model().aligned()
+        return summarize(model.explained_variance, model.total_variance)
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` with each NaN estimated from the other cells of its row.
@@ -308,9 +307,9 @@ class BasePCA(Transformer):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._per_row(_hotelling_t2, X)
+        return self._per_row(monitoring.hotelling_t2, X)
 
-    def control_limits(self, alpha: float = 0.05) -> _monitoring.ControlLimits:
+    def control_limits(self, alpha: float = 0.05) -> monitoring.ControlLimits:
         """The values of T² and Q that a new row like the training rows exceeds by chance `alpha`.
 
         Returns
@@ -318,17 +317,7 @@ class BasePCA(Transformer):
         named tuple (t2, q)
             The limits for `hotelling_t2` and for `reconstruction_error`.
         """
-        fitted = self._result()
-        return _monitoring.control_limits(
-            fitted.model(),
-            fitted.outline,
-            count=fitted.count,
-            weight=fitted.weight,
-            ddof=fitted.ddof,
-            center=fitted.center,
-            alpha=alpha,
-            observed=fitted.observed,
-        )
+        return monitoring.control_limits(self._fitted_model().aligned(), alpha)
 
     def contributions(self, X: Any, statistic: str = "q") -> Any:
         """Each column's part in a row's T² or Q, which points to the sensor at fault.
@@ -343,26 +332,15 @@ class BasePCA(Transformer):
         ndarray of shape (n_samples, n_features)
             Each row sums to its statistic. A data frame if `X` is one.
         """
-        return self._per_cell(_contributions, X, statistic=statistic)
+        return self._per_cell(monitoring.contributions, X, statistic=statistic)
 
 
-def _after_filling(
-    function: Callable[..., Array], X: Rows, fitted: Fitted, n_jobs: int | None, **options: Any
-) -> Array:
-    return function(fill(X, fitted.model(), n_jobs), fitted, n_jobs, **options)
+def _after_filling(function: Callable[..., Any], X: Matrix, model: Model, **options: Any) -> Any:
+    return function(fill(X, model), model, **options)
 
 
-def _filled_copy(X: Rows, fitted: Fitted, n_jobs: int | None) -> Rows:
-    filled = fill(X, fitted.model(), n_jobs)
-    if filled is not X:
-        return filled
-    raise_not_finite(X)  # An infinity, or a NaN stored in a sparse array, is not a gap.
-    return X.copy() if is_sparse(X) else np.array(X[:])
-
-
-def _hotelling_t2(X: Rows, fitted: Fitted, n_jobs: int | None) -> Array:
-    return _monitoring.hotelling_t2(X, fitted.model(), n_jobs)
-
-
-def _contributions(X: Rows, fitted: Fitted, n_jobs: int | None, statistic: str) -> Array:
-    return _monitoring.contributions(X, fitted.model(), statistic, n_jobs)
+def _filled_copy(X: Matrix, model: Model) -> Any:
+    if (filled := fill(X, model)) is not X:
+        return filled.values
+    X.check_finite()  # An infinity, or a NaN stored in a sparse array, is not a gap.
+    return X.copy()

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from .._base.types import Array
 from .._matrix.moments import divisor
-from ._stream.estimator import StreamingEstimator, rows_awaited
-from ._stream.stream import Lazy, Stream
+from ._stream.estimator import Lazy, StreamingEstimator, rows_awaited
+from ._stream.stream import Stream
 
 
 class Covariance(StreamingEstimator):
@@ -54,25 +54,25 @@ class Covariance(StreamingEstimator):
         return self._take(X, sample_weight, complete=False)
 
     def _adopt(self, stream: Stream, complete: bool) -> None:
-        covariance = Lazy(functools.partial(_covariance, stream, self.ddof, self.n_jobs))
+        covariance = Lazy(functools.partial(_covariance, stream, self.ddof))
         if complete:
-            covariance.get()
+            covariance.get(self.n_jobs)
         self._covariance, self._columns = covariance, Lazy(stream.column_moments)
 
     @property
     def mean_(self) -> Array:
         """The weighted mean of the rows."""
         self._check_fitted()
-        return self._columns.get()[0]
+        return self._columns.get(self.n_jobs)[0]
 
     @property
     def covariance_(self) -> Array:
         """The weighted covariance of the rows."""
         self._check_fitted()
-        return self._covariance.get()
+        return self._covariance.get(self.n_jobs)
 
 
-def _covariance(stream: Stream, ddof: float, n_jobs: int | None) -> Array:
+def _covariance(stream: Stream, ddof: float) -> Array:
     with rows_awaited():
         divisor(stream.weight, ddof, stream.count)
-    return stream.moments(n_jobs).covariance(ddof)
+    return stream.moments().covariance(ddof)

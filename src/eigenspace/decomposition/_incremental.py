@@ -1,7 +1,6 @@
 """Principal component analysis of rows that arrive in batches."""
 
 import functools
-from dataclasses import replace
 from typing import Any, Self
 
 from .._base.arguments import check_integer
@@ -9,10 +8,11 @@ from .._base.types import Array
 from .._linalg.solvers import Request, most_components, solve, solve_moments
 from .._matrix.moments import divisor
 from ._base_pca import BasePCA
-from ._model.model import Fitted
-from ._rank.choice import Choice, check_n_components, what_to_keep
-from ._stream.estimator import StreamingEstimator, rows_awaited
-from ._stream.stream import Lazy, Stream
+from ._model.build import build_model
+from ._model.model import Model
+from ._rank.choice import Choice, check_n_components, what_to_find
+from ._stream.estimator import Lazy, StreamingEstimator, rows_awaited
+from ._stream.stream import Stream
 
 
 class IncrementalPCA(StreamingEstimator, BasePCA):
@@ -49,6 +49,8 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
     >>> pca.components_.round(6)
     array([[0.6, 0.8]])
     """
+
+    _result_parameters = ("n_components", "center", "standardize", "ddof")
 
     def __init__(
         self,
@@ -101,21 +103,21 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
         choice = check_n_components(self.n_components)
         if isinstance(choice, int) and choice > stream.width:
             raise ValueError(f"n_components={choice} is more than n_features={stream.width}.")
-        request = self._new_request()
+        request = self._request()
         if complete:
             _completed(request, choice, stream)
-        self._fitted = Lazy(functools.partial(_solve, stream, request, choice))
+        self._model = Lazy(functools.partial(_solve, stream, request, choice))
         self._columns = Lazy(stream.column_moments)
 
-    def _result(self) -> Fitted:
+    def _fitted_model(self) -> Model:
         self._check_fitted()
-        return self._fitted.get()
+        return self._model.get(self.n_jobs)
 
     @property
     def var_(self) -> Array:
         """The variance of each column, with `ddof=0`."""
         self._check_fitted()
-        return self._columns.get()[1]
+        return self._columns.get(self.n_jobs)[1]
 
     @property
     def batch_size_(self) -> int:
@@ -125,13 +127,13 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
 
     def _state(self) -> dict[str, Any]:
         state = super()._state()
-        return {**state, "solution": fitted.state() if (fitted := self._fitted.value) else None}
+        return {**state, "solution": model.state() if (model := self._model.value) else None}
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         if state["solution"] is not None:
-            self._fitted.value = Fitted.from_state(state["solution"])
-            self._restore_features(state, len(self._fitted.value.mean))
+            self._model.value = Model.from_state(state["solution"])
+            self._restore_features(state, len(self._model.value.mean))
 
 
 def _completed(request: Request, choice: Choice, stream: Stream) -> Request:
@@ -142,14 +144,13 @@ def _completed(request: Request, choice: Choice, stream: Stream) -> Request:
     ):
         raise ValueError(f"n_components={choice} needs more rows than n_samples={stream.count}.")
     size = max(stream.count, stream.weight)
-    return replace(request, keep=what_to_keep(choice, size, stream.width, stream.dtype.kind == "c"))
+    return request._replace(keep=what_to_find(choice, size, stream.width, stream.dtype.kind == "c"))
 
 
-def _solve(stream: Stream, request: Request, choice: Choice) -> Fitted:
+def _solve(stream: Stream, request: Request, choice: Choice) -> Model:
     with rows_awaited():
         request = _completed(request, choice, stream)
     if stream.folded:
-        spectrum = solve_moments(stream.moments(request.n_jobs), request)
-        return Fitted.from_spectrum(spectrum, request, stream.dtype)
+        return build_model(solve_moments(stream.moments(), request), choice, stream.dtype)
     rows, weights = stream.held_rows()
-    return Fitted.from_spectrum(solve(rows, request, weights), request, stream.dtype, rows, weights)
+    return build_model(solve(rows, request, weights), choice, stream.dtype, rows, weights)

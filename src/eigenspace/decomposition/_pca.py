@@ -5,17 +5,19 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.arguments import check_choice
-from .._base.progress import progress_bar
-from .._base.types import Array, Tick
+from .._base.execution import Execution, reporting
+from .._base.types import Array
 from .._input.arrays import MissingValueError, raise_not_finite, read_numbers, read_weights
 from .._input.frames import feature_names
-from .._linalg.solvers import SOLVERS, Request, solve, solve_covariance, solve_moments
-from .._matrix.columns import count_rows
+from .._linalg.solvers import SOLVERS, solve, solve_covariance, solve_moments
+from .._matrix.moments import count_rows
+from .._matrix.operand import result_type
+from .._matrix.read import read_matrix
 from ._base_pca import BasePCA
-from ._dask import distributed_moments, is_dask
-from ._missing.fit import solve_with_gaps
-from ._model.model import Fitted, result_type
-from ._rank.choice import Choice, what_to_keep
+from ._missing.fit import fit_with_gaps
+from ._model.build import build_model
+from ._model.model import Model
+from ._rank.choice import Choice, what_to_find
 
 _SOLVERS = {name: name for name in ("auto", *SOLVERS)}
 _SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
@@ -83,7 +85,7 @@ class PCA(BasePCA):
     array([[10.]])
     """
 
-    _fitted: Fitted
+    _model: Model
 
     def __init__(
         self,
@@ -137,33 +139,32 @@ class PCA(BasePCA):
         self
         """
         choice = self._check_parameters()
-        if is_dask(X):
-            return self._fit_distributed(X, sample_weight, choice)
-        rows, names = self._read(X)
+        rows, names = read_matrix(X)
+        if rows.one_pass:
+            self._require_covariance_solver("A Dask collection is read once, into a covariance")
+            moments, dtype = rows.summarize(sample_weight, self.progress)
+            size = max(moments.count, moments.weight)
+            request = self._request(
+                what_to_find(choice, size, len(moments.mean), dtype.kind == "c")
+            )
+            with Execution(self.n_jobs):
+                return self._store(
+                    build_model(solve_moments(moments, request), choice, dtype), names
+                )
+
         n, d = rows.shape
         weights = read_weights(sample_weight, n)
-        size = max(count_rows(n, weights)) if isinstance(choice, str) else n  # for the rules
-        with progress_bar(self.progress, n, "Fitting") as tick:
-            request = self._request(choice, size, d, rows.dtype, tick)
+        with reporting(self.n_jobs, self.progress, n, "Fitting"):
+            size = max(count_rows(n, weights)) if isinstance(choice, str) else n  # for the rules
+            keep = what_to_find(choice, size, d, rows.dtype.kind == "c")
+            request = self._request(keep, _SOLVERS[self.svd_solver])
             if self._fills_gaps():
-                spectrum = solve_with_gaps(rows, request, weights, names)
-            else:
-                try:
-                    spectrum = solve(rows, request, weights)
-                except MissingValueError as error:
-                    raise ValueError(f"{error} To fit around gaps, pass missing='em'.") from None
-        whole = None if self._fills_gaps() else rows
-        return self._store(
-            Fitted.from_spectrum(spectrum, request, rows.dtype, whole, weights), names
-        )
-
-    def _fit_distributed(self, X: Any, sample_weight: Any, choice: Choice) -> Self:
-        self._require_covariance_solver("A Dask collection is read once, into a covariance")
-        moments, dtype, names = distributed_moments(X, sample_weight, self.progress)
-        size = max(moments.count, moments.weight)
-        request = self._request(choice, size, len(moments.mean), dtype)
-        spectrum = solve_moments(moments, request)
-        return self._store(Fitted.from_spectrum(spectrum, request, dtype), names)
+                return self._store(fit_with_gaps(rows, request, weights, names), names)
+            try:
+                solution = solve(rows, request, weights)
+            except MissingValueError as error:
+                raise ValueError(f"{error} To fit around gaps, pass missing='em'.") from None
+            return self._store(build_model(solution, choice, rows.dtype, rows, weights), names)
 
     def fit_covariance(self, cov: Any, mean: Any = None) -> Self:
         """Find the principal components of a known covariance.
@@ -197,10 +198,11 @@ class PCA(BasePCA):
         if not self.center:
             second_moment = matrix + np.outer(centre, centre.conj())
             matrix, centre = second_moment.astype(matrix.dtype), np.zeros_like(centre)
-        request = self._request(choice, 0, d, matrix.dtype)
-        spectrum = solve_covariance(matrix, centre, request)
+        request = self._request(what_to_find(choice, 0, d, matrix.dtype.kind == "c"))
         dtype = matrix.dtype if mean is None else result_type(matrix.dtype, centre.dtype)
-        return self._store(Fitted.from_spectrum(spectrum, request, dtype), feature_names(cov, d))
+        with Execution(self.n_jobs):
+            model = build_model(solve_covariance(matrix, centre, request), choice, dtype)
+        return self._store(model, feature_names(cov, d))
 
     def _check_parameters(self) -> Choice:
         check_choice("svd_solver", self.svd_solver, _SOLVERS)
@@ -215,20 +217,14 @@ class PCA(BasePCA):
                 f"{reason}, so svd_solver={self.svd_solver!r} cannot work. Use 'auto'."
             )
 
-    def _request(
-        self, choice: Choice, size: float, d: int, dtype: np.dtype[Any], tick: Tick | None = None
-    ) -> Request:
-        keep = what_to_keep(choice, size, d, dtype.kind == "c")
-        return self._new_request(keep=keep, solver=_SOLVERS[self.svd_solver], tick=tick)
-
-    def _store(self, fitted: Fitted, names: Array | None) -> Self:
-        self._fitted = fitted
-        self._record_features(len(fitted.mean), names)
+    def _store(self, model: Model, names: Array | None) -> Self:
+        self._model = model
+        self._record_features(len(model.mean), names)
         return self
 
-    def _result(self) -> Fitted:
+    def _fitted_model(self) -> Model:
         self._check_fitted()
-        return self._fitted
+        return self._model
 
     def _fills_gaps(self) -> bool:
         return self.missing == "em"
@@ -236,7 +232,7 @@ class PCA(BasePCA):
     @property
     def n_samples_(self) -> int:
         """The rows of positive weight that the model was fitted on."""
-        return self._result().count
+        return self._fitted_model().count
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -245,12 +241,12 @@ class PCA(BasePCA):
         return tags
 
     def _state(self) -> dict[str, Any]:
-        return {**self._features_state(), **self._fitted.state()}
+        return {**self._features_state(), **self._model.state()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._check_parameters()
-        self._fitted = Fitted.from_state(state)
-        self._restore_features(state, len(self._fitted.mean))
+        self._model = Model.from_state(state)
+        self._restore_features(state, len(self._model.mean))
 
 
 def _read_covariance(cov: Any) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from .._base.types import Array
-from .._matrix.product import project
+from .._matrix.dense import DenseMatrix
 from ..decomposition import PCA
 
 METHODS = ("eigen", "fisher")
@@ -27,7 +27,7 @@ class Space:
     def _from_scores(self, scores: Array) -> Array:
         if self.discriminant is None:
             return scores.astype(np.float64, copy=False)
-        return project(scores, self.discriminant, np.dtype(np.float64))
+        return DenseMatrix(scores).project(self.discriminant, np.dtype(np.float64))
 
 
 def fit_space(

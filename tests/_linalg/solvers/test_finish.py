@@ -19,6 +19,6 @@ def test_a_run_of_nearly_spanned_axes_still_gives_orthonormal_rows(ratio):
     missing = np.column_stack([missing, np.eye(d)[:, -5:]])
     basis = np.linalg.qr(np.column_stack([missing, rng.normal(size=(d, d))]))[0]
     given = basis.T[missing.shape[1] :]
-    rows = _completed(given, d, None)
+    rows = _completed(given, d)
     assert_allclose(rows[: len(given)], given, rtol=0)
     assert_allclose(rows @ rows.T, np.eye(d), atol=1e-12)

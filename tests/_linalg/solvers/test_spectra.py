@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from eigenspace import reference
-from eigenspace._linalg.solvers import SOLVERS, Request, solve
-from eigenspace._linalg.solvers import costs as _costs
+from eigenspace import PCA, reference
+from eigenspace._linalg.solvers import SOLVERS, costs
 from eigenspace._linalg.solvers.driver import choose
+from eigenspace._linalg.solvers.problem import Retry
 
 SHAPES = [(600, 400), (400, 600)]
 
@@ -26,7 +26,8 @@ def planted(shape, variances, dtype=np.float64, seed=0):
     return (basis(n) * np.sqrt((n - 1) * np.asarray(variances)) @ basis(d).T).astype(dtype)
 
 
-def assert_orthonormal(rows, tolerance=1e-11):
+def assert_orthonormal(rows):
+    tolerance = 1e-6 if rows.dtype == np.float32 else 1e-11
     assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), atol=tolerance)
 
 
@@ -35,10 +36,10 @@ def assert_orthonormal(rows, tolerance=1e-11):
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 def test_variances_over_eighteen_orders_of_magnitude(solver, shape, dtype):
     variances = np.logspace(0, -18, 40)
-    found = solve(planted(shape, variances, dtype), Request(45, solver=solver))
-    assert_allclose(found.variances[:40], variances, rtol=1e-5)
-    assert_array_equal(found.variances[40:], 0)
-    assert_orthonormal(found.components)
+    found = PCA(45, svd_solver=solver).fit(planted(shape, variances, dtype))
+    assert_allclose(found.explained_variance_[:40], variances, rtol=1e-5)
+    assert_array_equal(found.explained_variance_[40:], 0)
+    assert_orthonormal(found.components_)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -46,24 +47,43 @@ def test_variances_over_eighteen_orders_of_magnitude(solver, shape, dtype):
 @pytest.mark.parametrize("tail", [2, 300])
 def test_small_variances_of_float32_data(solver, shape, tail):
     X = planted(shape, np.r_[np.linspace(1, 0.1, 6), 1e-7 / np.arange(1, tail + 1)], np.float32)
-    found = solve(X, Request(8, solver=solver))
-    assert_allclose(found.variances, reference.pca(X, 8).variances, rtol=1e-5)
+    found = PCA(8, svd_solver=solver).fit(X)
+    assert_allclose(found.explained_variance_, reference.pca(X, 8).variances, rtol=1e-5)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_one_collinear_float32_column_is_null(solver):
     X = np.random.default_rng(0).normal(size=(500, 20)) * np.logspace(0, -1.4, 20)
-    found = solve(np.c_[X, X.sum(axis=1)].astype(np.float32), Request(solver=solver))
-    assert np.count_nonzero(found.variances) == 20
+    found = PCA(svd_solver=solver).fit(np.c_[X, X.sum(axis=1)].astype(np.float32))
+    assert np.count_nonzero(found.explained_variance_) == 20
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_null_direction_does_not_displace_a_smaller_real_one(solver):
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(400, 3)) * [4, 1e-2, 1e-3] + [1e8, 0, 0]).astype(np.float32)
-    found = solve(X, Request(1, solver=solver))
-    assert found.variances[0] > 0
-    assert_allclose(found.variances, reference.pca(X, 1).variances, rtol=1e-5)
+    found = PCA(1, svd_solver=solver).fit(X)
+    assert found.explained_variance_[0] > 0
+    assert_allclose(found.explained_variance_, reference.pca(X, 1).variances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("k", [5, 20])
+def test_float16_of_low_rank_with_a_zero_row(solver, k):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(20, 3)) @ rng.normal(size=(3, 100))).astype(np.float16)
+    X[4] = 0
+    found = PCA(k, center=False, svd_solver=solver).fit(X)
+    expected = np.linalg.svd(X.astype(float), compute_uv=False)[:3]
+    assert_allclose(found.singular_values_, np.pad(expected, (0, k - 3)), rtol=1e-5)
+    assert_orthonormal(found.components_)
+
+
+@pytest.mark.parametrize("outcome", Retry)
+def test_a_solver_that_never_succeeds_is_not_asked_for_ever(outcome, monkeypatch):
+    monkeypatch.setitem(SOLVERS, "gram", lambda *_: outcome)
+    with pytest.raises(np.linalg.LinAlgError, match=outcome.name):
+        PCA(1).fit(np.eye(3, 9))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -71,33 +91,33 @@ def test_a_null_direction_does_not_displace_a_smaller_real_one(solver):
 class TestKrylov:
     def test_an_eigenvalue_with_more_copies_than_a_block(self, shape, dtype):
         variances = np.r_[np.full(30, 9.0), 0.5 ** np.arange(8), np.linspace(1e-3, 1e-4, 300)]
-        found = solve(planted(shape, variances, dtype), Request(32, solver="krylov"))
-        assert_allclose(found.variances, variances[:32], rtol=1e-5)
-        assert_orthonormal(found.components)
+        found = PCA(32, svd_solver="krylov").fit(planted(shape, variances, dtype))
+        assert_allclose(found.explained_variance_, variances[:32], rtol=1e-5)
+        assert_orthonormal(found.components_)
 
     def test_rank_below_the_count(self, shape, dtype):
-        found = solve(planted(shape, [5, 3, 1], dtype), Request(10, solver="krylov"))
-        assert found.solver == "krylov"
-        assert_allclose(found.variances, [5, 3, 1] + [0] * 7, rtol=1e-5)
-        assert_orthonormal(found.components)
+        found = PCA(10, svd_solver="krylov").fit(planted(shape, [5, 3, 1], dtype))
+        assert found.solver_ == "krylov"
+        assert_allclose(found.explained_variance_, [5, 3, 1] + [0] * 7, rtol=1e-5)
+        assert_orthonormal(found.components_)
 
     def test_a_share_of_the_variance(self, shape, dtype):
         variances = 1 / np.arange(1, 301) ** 2
-        found = solve(planted(shape, variances, dtype), Request(0.95, solver="krylov"))
+        found = PCA(0.95, svd_solver="krylov").fit(planted(shape, variances, dtype))
         k = np.searchsorted(np.cumsum(variances), 0.95 * variances.sum()) + 1
-        assert found.solver == "krylov"
-        assert_allclose(found.variances, variances[:k], rtol=1e-5)
+        assert found.solver_ == "krylov"
+        assert_allclose(found.explained_variance_, variances[:k], rtol=1e-5)
 
     def test_a_flat_spectrum_is_handed_over(self, shape, dtype):
         variances = np.linspace(1.01, 1, 399)
-        found = solve(planted(shape, variances, dtype), Request(40, solver="krylov"))
-        assert found.solver in ("covariance_eigh", "gram")
-        assert_allclose(found.variances, variances[:40], rtol=1e-5)
+        found = PCA(40, svd_solver="krylov").fit(planted(shape, variances, dtype))
+        assert found.solver_ in ("covariance_eigh", "gram")
+        assert_allclose(found.explained_variance_, variances[:40], rtol=1e-5)
 
 
 def test_krylov_does_not_take_a_tiny_eigenvalue_for_zero():
-    found = solve(planted((600, 400), [1, 1e-17]), Request(3, solver="krylov"))
-    assert_allclose(found.variances, [1, 1e-17, 0], rtol=1e-5)
+    found = PCA(3, svd_solver="krylov").fit(planted((600, 400), [1, 1e-17]))
+    assert_allclose(found.explained_variance_, [1, 1e-17, 0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "krylov"])
@@ -107,9 +127,11 @@ def test_a_full_far_off_column_among_sparse_ones(solver, shape):
     X = rng.normal(size=shape) * (rng.random(shape) < 0.1) * 9 / np.arange(1, shape[1] + 1)
     X[:, 5], X[:, 6] = 1e9 + rng.normal(size=len(X)), 0.1
     weights = rng.random(len(X))
-    found = solve(sparse.csc_array(X), Request(5, solver=solver), weights)
-    assert found.solver == solver
-    assert_allclose(found.variances, reference.pca(X, 5, weights=weights).variances, rtol=1e-9)
+    found = PCA(5, svd_solver=solver).fit(sparse.csc_array(X), sample_weight=weights)
+    assert found.solver_ == solver
+    assert_allclose(
+        found.explained_variance_, reference.pca(X, 5, weights=weights).variances, rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,4 +148,4 @@ def test_a_full_far_off_column_among_sparse_ones(solver, shape):
     ],
 )
 def test_the_automatic_choice(n, d, stored, keep, expected):
-    assert choose(_costs.Shape(n, d, stored, 2, False), keep) == expected
+    assert choose(costs.Shape(n, d, stored, 2, False), keep) == expected

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..._base.types import Array, Rows
-from ..._input.frames import is_sparse
+from ..._base.types import Array
+from ..._matrix.base import Matrix
 from ..._matrix.operand import is_single
 
 # Multiply-adds a second in float64; float32 is twice as quick, and exact bytes about 3.5 times.
@@ -28,10 +28,10 @@ class Shape(NamedTuple):
     exact_bytes: bool
 
     @classmethod
-    def of(cls, X: Rows, weights: Array | None) -> "Shape":
+    def of(cls, X: Matrix, weights: Array | None) -> "Shape":
         speed = (2 if is_single(X.dtype) else 1) / (4 if X.dtype.kind == "c" else 1)
         exact_bytes = X.dtype.char == "B" and weights is None
-        return cls(X.shape[0], X.shape[1], X.nnz if is_sparse(X) else None, speed, exact_bytes)
+        return cls(*X.shape, X.nnz, speed, exact_bytes)
 
 
 def eigenproblem(size: float, k: float) -> float:

@@ -1,20 +1,22 @@
-"""The table of solvers, and the rule by which `auto` picks one."""
+"""The table of solvers, the rule by which `auto` picks one, and the one loop that retries."""
 
+import warnings
 from collections.abc import Callable
-from dataclasses import replace
 
-from ..._base.types import Array, Rows
-from ..._matrix.moments import divisor
-from . import costs as _costs
-from . import covariance as _covariance
-from . import full as _full
-from . import gram as _gram
-from . import krylov as _krylov
-from .finish import finish
-from .problem import Eigenpairs, Request, Setting, Spectrum, check_count
+import numpy as np
 
-SOLVERS: dict[str, Callable[[Rows, Request, Array | None], tuple[Setting, Eigenpairs] | None]] = {
-    module.NAME: module.solve for module in (_covariance, _gram, _krylov, _full)
+from ..._base.execution import unreported
+from ..._base.types import Array
+from ..._matrix.base import Matrix
+from ..._matrix.moments import Moments, divisor
+from ..._matrix.operand import EPSILON64, input_epsilon, working_type
+from ..lapack import routine
+from . import costs, covariance, full, gram, krylov
+from .finish import without_nulls
+from .problem import Problem, Request, Retry, Solution, check_count
+
+SOLVERS: dict[str, Callable[[Matrix, Request, Array | None], Solution | Retry]] = {
+    module.NAME: module.solve for module in (covariance, gram, krylov, full)
 }
 
 # Below this size a direct solver takes less time than the shortest run of Lanczos.
@@ -25,32 +27,91 @@ _USUAL_COUNT = 100
 
 def _direct(n: int, d: int) -> str:
     """The solver with the smaller matrix. `gram` reads the data three times, so ties go against."""
-    return _gram.NAME if n < 0.9 * d else _covariance.NAME
+    return gram.NAME if n < 0.9 * d else covariance.NAME
 
 
-def choose(shape: _costs.Shape, keep: object) -> str:
+def choose(shape: costs.Shape, keep: int | float | None) -> str:
     """`krylov` if it would be quicker on a typical spectrum, else the cheaper direct solver."""
-    if isinstance(keep, int | float):
+    if keep is not None:
         k = keep if isinstance(keep, int) else _USUAL_COUNT
-        if _krylov.expected_cost(shape, k) < _costs.direct(shape, k):
-            return _krylov.NAME
+        if krylov.expected_cost(shape, k) < costs.direct(shape, k):
+            return krylov.NAME
     return _direct(shape.n, shape.d)
 
 
-def solve(X: Rows, request: Request, weights: Array | None = None) -> Spectrum:
-    """PCA of the rows of `X`."""
+def _drive(
+    attempt: Callable[[Request], Solution | Retry], request: Request, direct: str
+) -> Solution:
+    """Each kind of `Retry` can happen once, so there are at most three attempts."""
+    outcome = attempt(request)
+    if outcome is Retry.DIRECT:
+        outcome = attempt(request._replace(solver=direct))
+    if isinstance(outcome, Solution):
+        solver, outcome = outcome.solver, without_nulls(outcome)
+        if outcome is Retry.ALL_PAIRS:
+            with unreported():
+                outcome = attempt(
+                    request._replace(keep=None, solver=direct if solver == krylov.NAME else solver)
+                )
+            if isinstance(outcome, Solution):
+                outcome = without_nulls(outcome)
+    if isinstance(outcome, Retry):
+        raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome.name}).")
+    return outcome
+
+
+def solve(X: Matrix, request: Request, weights: Array | None = None) -> Solution:
+    """The leading eigenpairs of the rows of `X` that are not null."""
     n, d = X.shape
     if weights is None:  # refuse at once; weights are added up in the solver's own pass
         divisor(n, request.ddof, n)
-        check_count(request, n, n, d)
-    name, keep = request.solver, request.keep
-    if name == "auto":
-        small = min(n, d) < _LEAST_FOR_KRYLOV
-        name = _direct(n, d) if small else choose(_costs.Shape.of(X, weights), keep)
-    while True:
-        if found := SOLVERS[name](X, request, weights):
-            if spectrum := finish(*found, name, keep):
-                return spectrum
-            request = replace(request, keep=None, tick=None)
-        if name == _krylov.NAME:
-            name = _direct(n, d)
+        check_count(request, min(n, d))
+    direct = first = _direct(n, d)
+    if request.solver == "auto" and min(n, d) >= _LEAST_FOR_KRYLOV:
+        first = choose(costs.Shape.of(X, weights), request.keep)
+
+    def attempt(request: Request) -> Solution | Retry:
+        return SOLVERS[first if request.solver == "auto" else request.solver](X, request, weights)
+
+    return _drive(attempt, request, direct)
+
+
+def solve_moments(moments: Moments, request: Request) -> Solution:
+    """The same for rows that were read once and are gone."""
+
+    def attempt(request: Request) -> Solution:
+        problem = Problem.of_columns(moments.columns(), moments.input_epsilon, request)
+        matrix = covariance.scatter_of(moments, problem)
+        return covariance.solve_alone(matrix, moments.epsilon, problem)
+
+    solution = _drive(attempt, request, covariance.NAME)
+    if solution.doubtful:
+        narrow = "" if moments.epsilon == EPSILON64 else ", give the rows as float64"
+        warnings.warn(
+            "The smallest variances kept are doubtful: they are too far below the largest for "
+            f"one pass over the data to be sure of them. Keep fewer components{narrow}, or fit "
+            "PCA to rows that it can read twice.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return solution
+
+
+def solve_covariance(cov: Array, mean: Array, request: Request) -> Solution:
+    """The same for a given Hermitian matrix."""
+    d, epsilon = len(cov), max(input_epsilon(cov.dtype), EPSILON64)
+    cov = cov.astype(working_type(cov.dtype, single=False))
+    # In units of each column's own spread, so that a fault among small columns shows.
+    roots = np.sqrt(np.abs(cov.diagonal()))
+    roots[roots == 0] = roots.max() or 1
+    shifted = cov / roots / roots[:, None] + np.eye(d) * max(10 * d * epsilon, 1e-6)
+    if routine(shifted, "potrf", "potrf")(shifted, lower=1)[1]:
+        raise ValueError(
+            "The covariance is not positive semi-definite: it has a negative eigenvalue."
+        )
+
+    def attempt(request: Request) -> Solution:
+        problem = Problem.of_covariance(cov, mean.astype(np.result_type(mean, cov)), request)
+        return covariance.solve_alone(covariance.scaled(cov, problem), epsilon, problem)
+
+    return _drive(attempt, request, covariance.NAME)

@@ -8,16 +8,25 @@ import math
 
 import numpy as np
 
+from ..._base.execution import advance
 from ..._base.memory import memory_limit, require_memory
-from ..._base.types import Array, Rows
+from ..._base.types import Array
+from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
 from ..._matrix.operand import EPSILON32, EPSILON64, is_single, working_type
-from ..lapack import Eigensystem, routine
-from ..orthogonal import deflated, independent, mix, overlaps, row_norms, straightened
-from . import costs as _costs
+from ..lapack import Eigensystem, diagonal_outline, routine
+from ..orthogonal import (
+    cholesky_qr,
+    combinations,
+    gram_schmidt,
+    inner_products,
+    project_out,
+    row_norms,
+)
+from . import costs
 from .finish import find_nulls
-from .gram import carried_back, measured
-from .problem import Eigenpairs, Request, Setting, count_for_share, listed
+from .gram import from_gram
+from .problem import Eigenpairs, Problem, Request, Retry, Solution, count_for_share
 from .refine import refine
 
 NAME = "krylov"
@@ -35,13 +44,13 @@ _WELL_POSED = 1e-5
 _PATIENCE = 0.25
 
 
-def _block(shape: _costs.Shape) -> int:
+def _block(shape: costs.Shape) -> int:
     return _DENSE_BLOCK if shape.stored is None else _SPARSE_BLOCK
 
 
-def expected_cost(shape: _costs.Shape, k: int) -> float:
+def expected_cost(shape: costs.Shape, k: int) -> float:
     """Of `k` eigenpairs, on a spectrum that falls as 1/j."""
-    return _costs.lanczos(shape, _block(shape), 0, 2.3 * k + 8 * _block(shape))
+    return costs.lanczos(shape, _block(shape), 0, 2.3 * k + 8 * _block(shape))
 
 
 class _Lanczos:
@@ -57,7 +66,7 @@ class _Lanczos:
         self.noise = 0.0
 
     def step(self) -> None:
-        n_jobs, start, stop = self.data.n_jobs, self.size, self.size + self.block
+        start, stop = self.size, self.size + self.block
         if stop > len(self.basis):
             shape = (max(2 * start, 16 * self.block), len(self.live))
             require_memory(2 * math.prod(shape) * self.basis.itemsize, "The Krylov basis")
@@ -69,30 +78,30 @@ class _Lanczos:
         # In exact arithmetic the product lies along the last two blocks alone. Taking those out
         # first lets one pass over the whole basis remove what rounding has left.
         recent = basis[max(0, start - self.block) :]
-        near = overlaps(product, recent, n_jobs)
-        product -= mix(near, recent, n_jobs)
-        along = overlaps(product, basis, n_jobs)
-        self.remainder = product - mix(along, basis, n_jobs)
+        near = inner_products(product, recent)
+        product -= combinations(near, recent)
+        along = inner_products(product, basis)
+        self.remainder = product - combinations(along, basis)
         along[:, -len(recent) :] += near
         self.strips.append(along.conj())
         self.noise = max(self.noise, 100 * EPSILON64 * float(np.abs(along).max()))
 
     def _next_block(self) -> Array:
         """The remainder made orthonormal; random directions stand in for any that it lacks."""
-        n_jobs, basis = self.data.n_jobs, self.basis[: self.size]
+        basis = self.basis[: self.size]
         rows = self.remainder / (self.noise or 1)  # in units that cannot overflow when squared
-        gram = overlaps(rows, rows, n_jobs)
+        gram = inner_products(rows, rows)
         factor, failed = routine(gram, "potrf", "potrf")(gram, lower=1)
         if not failed and factor.diagonal().real.min() > _WELL_POSED / (100 * EPSILON64):
-            rows = mix(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows, n_jobs)
+            rows = combinations(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows)
         else:
-            rows = independent(rows, 1, self.block)
+            rows = gram_schmidt(rows, 1, self.block)
             fresh = self.random.standard_normal((self.block, len(self.live))) * self.live
             rows = np.concatenate([rows, fresh]).astype(basis.dtype)
             # What is left of a row that was only rounding can lie anywhere, the basis included.
-            rows = independent(deflated(rows, basis, n_jobs), _WELL_POSED, self.block)
-            rows = deflated(rows, basis, n_jobs)
-        return straightened(rows, n_jobs)
+            rows = gram_schmidt(project_out(rows, basis), _WELL_POSED, self.block)
+            rows = project_out(rows, basis)
+        return cholesky_qr(rows)
 
     def projected(self) -> Array:
         """The lower triangle of T."""
@@ -104,7 +113,7 @@ class _Lanczos:
     def residuals(self, vectors: Array) -> Array:
         """The residual norms in C of the pairs that have these eigenvectors of T as rows."""
         unit, last = self.noise or 1, vectors[:, -self.block :]
-        gram = overlaps(self.remainder / unit, self.remainder / unit, self.data.n_jobs)
+        gram = inner_products(self.remainder / unit, self.remainder / unit)
         squares = np.einsum("ka,ab,kb->k", last, gram, last.conj()).real
         return np.asarray(unit * np.sqrt(np.maximum(squares, 0)))
 
@@ -113,7 +122,7 @@ class _Lanczos:
         values, vectors = system.leading(system.size)
         counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
         counts[self.residuals(vectors) < 0.1 * values] = 1
-        return listed(np.maximum(values, 0), counts)
+        return diagonal_outline(np.maximum(values, 0), counts)
 
 
 def _steps_left(values: Array, k: int, block: int, excess: float) -> float:
@@ -130,29 +139,29 @@ def _may_hide_copies(values: Array, margins: Array, block: int) -> bool:
 
 
 def _iterate(
-    data: Centred, live: Array, setting: Setting, shape: _costs.Shape, budget: float, block: int
-) -> Eigenpairs | None:
-    keep, dimension = setting.request.keep, int(np.count_nonzero(live))
-    assert isinstance(keep, int | float)
+    data: Centred, live: Array, problem: Problem, shape: costs.Shape, budget: float, block: int
+) -> Eigenpairs | Retry:
+    keep, dimension = problem.request.keep, int(np.count_nonzero(live))
+    assert keep is not None
     epsilon = EPSILON32 if data.single else EPSILON64
-    tolerance = _RESIDUAL_SINGLE if setting.input_epsilon >= EPSILON32 else _RESIDUAL_DOUBLE
+    tolerance = _RESIDUAL_SINGLE if problem.input_epsilon >= EPSILON32 else _RESIDUAL_DOUBLE
     lanczos = _Lanczos(data, live, block)
     target = 4 * block if isinstance(keep, float) else keep * 3 // 2 + 4 * block
     while True:
         while lanczos.size < target:
             if lanczos.size + block > dimension:
-                return None
+                return Retry.DIRECT
             lanczos.step()
         size = lanczos.size
-        system = Eigensystem(lanczos.projected(), data.n_jobs)
+        system = Eigensystem(lanczos.projected())
         values = np.pad(system.values(), (0, size - system.size))
-        k = count_for_share(values, setting.total, keep) if isinstance(keep, float) else keep
+        k = count_for_share(values, problem.total, keep) if isinstance(keep, float) else keep
         if k > size - block:  # the basis does not hold that share yet
             ahead = size / 2
         else:
-            trusted = setting.trusted(values[:k], epsilon)
+            trusted = problem.trusted(values[:k], epsilon)
             if data.single and trusted < k:
-                return _iterate(data.doubled(), live, setting, shape, budget, block)
+                return _iterate(data.doubled(), live, problem, shape, budget, block)
             margins = np.maximum(tolerance * values[:k], epsilon * values[0])
             vectors = system.leading(trusted)[1]
             excess = float((lanczos.residuals(vectors) / margins[:trusted]).max())
@@ -160,17 +169,17 @@ def _iterate(
                 break
             ahead = block * _steps_left(values, trusted, block, excess)
         if (
-            max(_costs.lanczos(shape, block, *span) for span in [(size, size + ahead), (0, size)])
+            max(costs.lanczos(shape, block, *span) for span in [(size, size + ahead), (0, size)])
             > budget
         ):
-            return None
+            return Retry.DIRECT
         target = size + max(1, min(round(ahead), size // 2))
 
     if trusted >= block and _may_hide_copies(
         values[: min(k, trusted + 1)], margins[: min(k, trusted + 1)], block
     ):
-        return _iterate(data, live, setting, shape, budget, 2 * block)
-    found = mix(vectors, lanczos.basis[:size], data.n_jobs)
+        return _iterate(data, live, problem, shape, budget, 2 * block)
+    found = combinations(vectors, lanczos.basis[:size])
     if trusted < k:
         return _past_the_rank(data, live, values[:trusted], found, lanczos)
     return Eigenpairs(values[:k], found, lanczos.outline(system), False)
@@ -180,53 +189,51 @@ def _past_the_rank(
     data: Centred, live: Array, values: Array, vectors: Array, lanczos: _Lanczos
 ) -> Eigenpairs:
     """The trusted pairs, then a sample of the rest that leans to its largest, found accurately."""
-    n_jobs = data.n_jobs
-    rest = (lanczos.random.standard_normal((lanczos.block, len(live))) * live).astype(vectors.dtype)
+    sample = (lanczos.random.standard_normal((lanczos.block, len(live))) * live).astype(
+        vectors.dtype
+    )
     for power in range(3):
         if power:
-            rest = np.concatenate([data.normal(rest)[0] / values[0], rest])
+            sample = np.concatenate([data.normal(sample)[0] / values[0], sample])
         for _ in range(2):
-            rest = deflated(rest, vectors, n_jobs)
-        rest = straightened(
-            deflated(independent(rest, 1e-150, lanczos.block), vectors, n_jobs), n_jobs
-        )
-    found = refine(data, values, np.concatenate([vectors, rest]), len(values))
-    return Eigenpairs(*found, listed(values), True)
+            sample = project_out(sample, vectors)
+        sample = cholesky_qr(project_out(gram_schmidt(sample, 1e-150, lanczos.block), vectors))
+    found = refine(data, values, np.concatenate([vectors, sample]), len(values))
+    return Eigenpairs(*found, diagonal_outline(values), True)
 
 
-def solve(X: Rows, request: Request, weights: Array | None) -> tuple[Setting, Eigenpairs] | None:
-    """None when a direct solver should take over."""
-    if not isinstance(request.keep, int | float) or not request.keep:
-        return None
-    setting = measured(X, request, weights)
-    if setting.rank < max(request.keep, 1):
-        return None
-    shape = _costs.Shape.of(X, weights)
-    budget = _costs.direct(shape, int(request.keep))
+def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retry:
+    """Lanczos on the shorter side of the data, within the time that a direct solver would take."""
+    if not request.keep:
+        return Retry.DIRECT
+    problem = Problem.of_rows(X, request, weights)
+    if problem.columns is None or problem.rank < max(request.keep, 1):
+        return Retry.DIRECT
+    shape = costs.Shape.of(X, weights)
+    budget = costs.direct(shape, int(request.keep))
     if 3 * 8 * min(X.shape) ** 2 > memory_limit():
         budget = math.inf
     elif request.solver == NAME:
         budget = max(budget, _PATIENCE)
 
     # Where every column's mean is within its spread, centring first would gain no precision.
-    near_zero = (setting.offsets() <= np.sqrt(setting.squares / setting.columns.weight)).all()
-    data = setting.operator(X, weights, single=is_single(X.dtype), implicit=bool(near_zero))
+    near_zero = (problem.offsets() <= np.sqrt(problem.squares / problem.columns.weight)).all()
+    data = problem.operator(X, weights, single=is_single(X.dtype), implicit=bool(near_zero))
     wide = shape.n < shape.d  # the basis lives on the shorter side
     side = data.T if wide else data
     pairs = _iterate(
-        side, data.left > 0 if wide else setting.squares > 0, setting, shape, budget, _block(shape)
+        side, data.left > 0 if wide else problem.squares > 0, problem, shape, budget, _block(shape)
     )
-    if pairs is None:
-        return None
+    if isinstance(pairs, Retry):
+        return pairs
     trusted = len(pairs.outline[0])
     if wide:
-        in_single = setting.trusted(pairs.values, EPSILON32) == len(pairs.values)
-        pairs = carried_back(side if in_single else side.doubled(), pairs, _RESIDUAL_DOUBLE)
+        in_single = problem.trusted(pairs.values, EPSILON32) == len(pairs.values)
+        pairs = from_gram(side if in_single else side.doubled(), pairs, _RESIDUAL_DOUBLE)
     # The sample past the trusted pairs only shows whether the rank ends there.
     if pairs.complete and len(pairs.values) > trusted:
-        nulls = find_nulls(setting, pairs.values, pairs.vectors)
-        if nulls is None or not nulls[trusted:].all():
-            return None
-    if request.tick:
-        request.tick(shape.n)
-    return setting, pairs
+        nulls = find_nulls(problem, pairs.values, pairs.vectors)
+        if np.count_nonzero(nulls >= trusted) < len(pairs.values) - trusted:
+            return Retry.DIRECT
+    advance(shape.n)
+    return Solution(problem, pairs, NAME)

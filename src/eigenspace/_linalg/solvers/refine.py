@@ -7,12 +7,26 @@ import numpy as np
 from ..._base.types import Array
 from ..._matrix.centred import Centred
 from ..._matrix.operand import EPSILON64
-from ..lapack import Eigensystem, graded_eigenpairs
-from ..orthogonal import mix, overlaps
-from .problem import Eigenpairs, Setting, listed
+from ..lapack import Eigensystem, diagonal_outline, graded_eigenpairs
+from ..orthogonal import combinations, inner_products
+from .problem import Eigenpairs, Problem
 
 # A pass over m doubtful directions of d costs about 5m/d times a whole float64 matrix.
 _PASS_COST = 5
+
+
+def wanted_pairs(system: Eigensystem, problem: Problem) -> Eigenpairs:
+    """The leading pairs that the request needs, trusted or not."""
+    values, vectors = system.leading(problem.wanted(system.values))
+    # The system has set aside its zero rows, so it can be smaller than the rank's bound.
+    complete = len(values) >= min(problem.rank, system.size)
+    return Eigenpairs(values, vectors, system.outline(), complete)
+
+
+def all_pairs(values: Array, vectors: Array, problem: Problem) -> Eigenpairs:
+    """From every direction that has any variance."""
+    values = values[: problem.rank]
+    return Eigenpairs(values, vectors[: problem.rank], diagonal_outline(values), True)
 
 
 def refine(data: Centred, values: Array, vectors: Array, trusted: int) -> tuple[Array, Array]:
@@ -23,15 +37,15 @@ def refine(data: Centred, values: Array, vectors: Array, trusted: int) -> tuple[
     products with those measure and the Schur complement removes. Directions that prove to be
     only rounding are left out of the result.
     """
-    n_jobs, good, doubtful = data.n_jobs, vectors[:trusted], vectors[trusted:]
+    good, doubtful = vectors[:trusted], vectors[trusted:]
     back, squares = data.doubled().normal(doubtful, with_scores=True)
-    cross = overlaps(back, good, n_jobs)
+    cross = inner_products(back, good)
     leak = cross / values[:trusted]
-    schur = squares - overlaps(cross, leak, n_jobs).conj()
+    schur = squares - inner_products(cross, leak).conj()
     small, rotation = graded_eigenpairs(schur, squares.diagonal().real, EPSILON64)
     # `leak` is below the tolerance, so this rotation is orthogonal but for its square.
-    small_vectors = mix(rotation, doubtful - mix(leak, good, n_jobs), n_jobs)
-    good = good + mix(leak.conj().T, doubtful, n_jobs)
+    small_vectors = combinations(rotation, doubtful - combinations(leak, good))
+    good = good + combinations(leak.conj().T, doubtful)
     found = np.concatenate([values[:trusted], small])
     order = np.argsort(-found, kind="stable")
     return found[order], np.concatenate([good, small_vectors])[order]
@@ -40,7 +54,7 @@ def refine(data: Centred, values: Array, vectors: Array, trusted: int) -> tuple[
 def solve_squares(
     matrix: Array,
     epsilon: float,
-    setting: Setting,
+    problem: Problem,
     data: Callable[[], Centred],
     in_double: Callable[[], Array],
 ) -> tuple[Eigenpairs, bool]:
@@ -49,14 +63,13 @@ def solve_squares(
     `matrix` is that product to precision `epsilon`, `data()` is `A`, and `in_double()` forms the
     matrix again from float64 products.
     """
-    system = Eigensystem(matrix, setting.request.n_jobs)
-    values, vectors = system.leading(setting.wanted(system.values))
-    if setting.trusted(values, epsilon) == len(values):
-        return Eigenpairs(values, vectors, system.outline(), len(values) >= setting.rank), False
-    trusted = setting.trusted(system.values() if len(values) < system.size else values, epsilon)
+    system = Eigensystem(matrix)
+    pairs = wanted_pairs(system, problem)
+    if problem.trusted(pairs.values, epsilon) == len(pairs.values):
+        return pairs, False
+    all_values = system.values() if len(pairs.values) < system.size else pairs.values
+    trusted = problem.trusted(all_values, epsilon)
     if epsilon > EPSILON64 and _PASS_COST * (system.size - trusted) > system.size:
         del system
-        return solve_squares(in_double(), EPSILON64, setting, data, in_double)[0], True
-    values, vectors = refine(data(), *system.leading(system.size), trusted)
-    values, vectors = values[: setting.rank], vectors[: setting.rank]
-    return Eigenpairs(values, vectors, listed(values), True), True
+        return solve_squares(in_double(), EPSILON64, problem, data, in_double)[0], True
+    return all_pairs(*refine(data(), *system.leading(system.size), trusted), problem), True

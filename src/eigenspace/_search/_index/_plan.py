@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._base.execution import Execution
 from ..._base.types import Array
 from ..._kernels.ranking import Points
 from ..._kernels.sketch import LEAF, STAGE
-from ..._linalg.solvers import Request, solve
+from ..._linalg.solvers import Request, finish, solve
+from ..._matrix.dense import DenseMatrix
 from ..._matrix.operand import Operand
 from ..._matrix.product import times
 from . import _costs
@@ -81,7 +83,8 @@ def _principal_axes(stored: Stored, rows: int, n_jobs: int | None) -> Array:
     scaled = np.zeros((max(count + 1, len(sample)), d))
     np.divide(sample, np.maximum(lengths, longest)[:, None], out=scaled[: len(sample)])
     del sample
-    components = solve(scaled, Request(count, n_jobs=n_jobs)).components
+    with Execution(n_jobs):
+        components = finish.components(solve(DenseMatrix(scaled), Request(count)), count)
     return np.array(components, np.float32)
 
 
@@ -123,7 +126,7 @@ def plan(stored: Stored, pilot: Pilot, rows: int, n_jobs: int | None) -> Plan:
         for width in sorted(widths):
             a, b = points[:, start:width], queries[:, start:width]
             distances += np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
-            distances -= 2 * times(Operand(a), b, 1)
+            distances -= 2 * times(Operand(a), b)
             share = _LOOSENESS * np.mean(~(distances > reaches)) + _FIRST_PAIRS / n
             passing[width], start = min(1, share), width
         boxed = slice(layouts[0].box_axes)

@@ -21,7 +21,7 @@ import scipy.linalg
 
 from ..._base.threads import spans
 from ..._base.types import Array
-from ..._matrix.product import project
+from ..._matrix.dense import DenseMatrix
 
 # The fit ends when one more step changes no parameter by more than this, relatively.
 TOLERANCE = 1e-6
@@ -51,12 +51,12 @@ class Estimate(NamedTuple):
     residual: Array  # (d,): each column's variance off the components
 
 
-def times(left: Array, right: Array, n_jobs: int | None) -> Array:
+def matmul(left: Array, right: Array) -> Array:
     """`left @ right` in double precision, on our own kernel and threads."""
     if right.dtype.kind == "c" and left.dtype.kind != "c":
         pairs = np.ascontiguousarray(right).view(np.float64)
-        return times(left, pairs, n_jobs).view(np.complex128)
-    return project(left, right.conj().T, np.result_type(left, right), n_jobs=n_jobs)
+        return matmul(left, pairs).view(np.complex128)
+    return DenseMatrix(left).project(right.conj().T, np.result_type(left, right))
 
 
 def squared(values: Array) -> Array:
@@ -83,7 +83,7 @@ def _hermitian(triangles: Array, size: int) -> Array:
 class Gaussian:
     """Centred rows as `z @ factors` plus independent noise, for a standard normal `z`."""
 
-    def __init__(self, axes: Array, variances: Array, residual: Array, n_jobs: int | None) -> None:
+    def __init__(self, axes: Array, variances: Array, residual: Array) -> None:
         k, d = axes.shape
         # The noise also lies along the axes, at its mean level, so the factors carry the rest.
         level = residual.sum() / max(d - k, 1)
@@ -94,7 +94,6 @@ class Gaussian:
         self._table = _pairs(self.factors / np.sqrt(self.noise))
         condition = (squared(self.factors) / self.noise).sum()  # at most
         self._corrections = 1 if condition < _ILL_CONDITIONED else 3
-        self._n_jobs = n_jobs
 
     def blocks(self, rows: int) -> list[slice]:
         """Slices of as many rows as `complete` should be given at a time."""
@@ -104,13 +103,11 @@ class Gaussian:
     def complete(self, rows: Array, gaps: Array) -> tuple[Array, Array]:
         """`rows` with the expected values at their `gaps`, and the covariance of each row's `z`."""
         k = len(self.factors)
-        precision = _hermitian(times((~gaps).view(np.uint8), self._table, self._n_jobs), k)
+        precision = _hermitian(matmul((~gaps).view(np.uint8), self._table), k)
         precision += np.eye(k)
 
         def evidence(errors: Array) -> Array:
-            return times(
-                np.where(gaps, 0, errors / self.noise), self.factors.conj().T, self._n_jobs
-            )
+            return matmul(np.where(gaps, 0, errors / self.noise), self.factors.conj().T)
 
         # With little noise and few cells the matrices are nearly singular. So solve for `z`
         # rather than multiply by the inverse, and correct it from the cells' own errors.
@@ -118,9 +115,9 @@ class Gaussian:
         solved = np.linalg.solve(precision, np.dstack([evidence(rows).conj(), identity]))
         z, covariance = solved[:, :, 0].conj(), solved[:, :, 1:]
         for _ in range(self._corrections):
-            unexplained = evidence(rows - times(z, self.factors, self._n_jobs)) - z
+            unexplained = evidence(rows - matmul(z, self.factors)) - z
             z = z + np.einsum("ia,iab->ib", unexplained, covariance)
-        return np.where(gaps, times(z, self.factors, self._n_jobs), rows), covariance
+        return np.where(gaps, matmul(z, self.factors), rows), covariance
 
 
 def principal(estimate: Estimate) -> tuple[Array, Array, Array]:
@@ -129,16 +126,14 @@ def principal(estimate: Estimate) -> tuple[Array, Array, Array]:
     return rotation, np.maximum(deviations**2, LEAST_VARIANCE), axes
 
 
-def step(
-    values: Array, gaps: Array, weights: Array, center: bool, n_jobs: int | None, old: Estimate
-) -> Estimate:
+def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate) -> Estimate:
     """One expectation and one maximisation. `values` is zero at the gaps; `weights` sum to 1."""
     rotation, variances, axes = principal(old)
-    gaussian = Gaussian(axes, variances, old.residual, n_jobs)
+    gaussian = Gaussian(axes, variances, old.residual)
     k, d = axes.shape
-    whiten = axes / np.sqrt(variances)[:, None]
+    whitening = axes / np.sqrt(variances)[:, None]
     # A row's gaps blur its scores by their share of `z` and by their own noise.
-    overlap_table, noise_table = _pairs(axes), _pairs(whiten * np.sqrt(gaussian.noise))
+    overlap_table, noise_table = _pairs(axes), _pairs(whitening * np.sqrt(gaussian.noise))
     gains = gaussian.lengths[:, None] / np.sqrt(variances)
 
     size = k + center  # the mean is the loading of a constant score
@@ -149,17 +144,17 @@ def step(
     power, seen = np.zeros(d), np.zeros(d)
     for span in gaussian.blocks(len(values)):
         block, weight, missing = values[span], weights[span], gaps[span].view(np.uint8)
-        completed, doubt = gaussian.complete(block - old.mean, gaps[span])
+        completed, posterior = gaussian.complete(block - old.mean, gaps[span])
         scores = np.ones((len(block), size), values.dtype)
-        scores[:, :k] = times(completed, whiten.conj().T, n_jobs)
-        overlap = gains * _hermitian(times(missing, overlap_table, n_jobs), k)
+        scores[:, :k] = matmul(completed, whitening.conj().T)
+        overlap = gains * _hermitian(matmul(missing, overlap_table), k)
         moments = scores.conj()[:, :, None] * scores[:, None, :]
-        moments[:, :k, :k] += overlap.conj().swapaxes(1, 2) @ doubt @ overlap
-        moments[:, :k, :k] += _hermitian(times(missing, noise_table, n_jobs), k)
+        moments[:, :k, :k] += overlap.conj().swapaxes(1, 2) @ posterior @ overlap
+        moments[:, :k, :k] += _hermitian(matmul(missing, noise_table), k)
         moments *= weight[:, None, None]
         overall += moments.sum(axis=0)
-        normal += times(1 - missing.T, moments[:, first, second], n_jobs)
-        targets += times(block.T, scores.conj() * weight[:, None], n_jobs)
+        normal += matmul(1 - missing.T, moments[:, first, second])
+        targets += matmul(block.T, scores.conj() * weight[:, None])
         power += np.einsum("i,ij->j", weight, squared(block))
         seen += np.einsum("i,ij->j", weight, 1 - missing)
 
@@ -173,10 +168,10 @@ def step(
         mean = slopes[k] + np.einsum("k,kd->d", overall[k, :k], slopes[:k])
         covariance = covariance - np.outer(overall[:k, k], overall[k, :k])
     spread, frame = scipy.linalg.eigh(covariance)
-    loadings = times((frame * np.sqrt(np.maximum(spread, 0))).conj().T, slopes[:k], n_jobs)
+    loadings = matmul((frame * np.sqrt(np.maximum(spread, 0))).conj().T, slopes[:k])
     # Turned to face the old loadings, so that successive ones can be compared and extrapolated.
-    turn, _ = scipy.linalg.polar(times(loadings, axes.conj().T, n_jobs))
-    loadings = times(times(rotation, turn.conj().T, n_jobs), loadings, n_jobs)
+    turn, _ = scipy.linalg.polar(matmul(loadings, axes.conj().T))
+    loadings = matmul(matmul(rotation, turn.conj().T), loadings)
     return Estimate(loadings, mean, np.maximum(residual, 0))
 
 

@@ -1,81 +1,47 @@
-"""`missing="em"`: fitting rows that have NaN cells, and filling such cells."""
+"""`missing="em"`: fitting rows that have NaN cells."""
 
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ..._base.arguments import is_integer
+from ..._base.execution import advance, unreported
 from ..._base.memory import require_memory
-from ..._base.threads import spans
-from ..._base.types import Array, Rows
-from ..._input.arrays import raise_not_finite
-from ..._input.frames import is_sparse
-from ..._linalg.solvers import Request, Spectrum, solve
-from .._model.outline import discarded
-from .._model.view import Model
-from . import em as _em
+from ..._base.types import Array
+from ..._linalg.solvers import Request, Solution, solve
+from ..._linalg.solvers.problem import Eigenpairs
+from ..._matrix.base import Matrix
+from ..._matrix.dense import DenseMatrix
+from .._model.build import build_model
+from .._model.model import Model
+from .._model.tail import tail_spectrum
+from . import em
 
-# Cells searched for NaN at a time, to keep the mask in cache.
-_SCAN_CELLS = 2**18
 # Tables of `d × k²` numbers that one step of the fit holds at once.
 _TABLES = 5
 
 
-def _rows_with_gaps(X: Rows) -> Array:
-    if is_sparse(X) or X.dtype.kind not in "fc":
-        return np.empty(0, np.intp)
-    n, d = X.shape
-    gappy = np.empty(n, bool)
-    for span in spans(0, n, max(1, _SCAN_CELLS // d)):
-        gappy[span] = np.isnan(X[span]).any(axis=1)
-    return np.flatnonzero(gappy)
+def fit_with_gaps(X: Matrix, request: Request, weights: Array | None, names: Array | None) -> Model:
+    """PCA from the observed cells; without gaps, plain PCA."""
+    k = _checked_count(X, request.keep, weights)
+    if not X.rows_with_gaps().size:
+        return build_model(solve(X, request, weights), k, X.dtype)
+    X.check_finite(allow_nan=True)
+    with unreported():
+        solution, observed = _solve(X, request, k, weights, names)
+    advance(X.shape[0])
+    return replace(build_model(solution, k, X.dtype), observed=observed)
 
 
-def fill(X: Rows, model: Model, n_jobs: int | None = None) -> Rows:
-    """`X` itself if it has no NaN, else a copy with each NaN replaced by its expected value.
-
-    The expectation is given the row's other cells, for a Gaussian that has the model's
-    components and spreads the discarded variance evenly over the other directions.
-    """
-    gappy = _rows_with_gaps(X)
-    if not gappy.size:
-        return X
-    raise_not_finite(X, allow_nan=True)
-    k, d = model.components.shape
-    require_memory(16 * d * k * k, f"Filling gaps from {k} components", "Keep fewer components.")
-    dtype = model.components.dtype
-    filled = np.array(X, np.promote_types(X.dtype, "complex64" if dtype.kind == "c" else "float32"))
-
-    total = model.total_variance or 1.0
-    axes = model.components.astype(np.promote_types(dtype, np.float64))
-    level = model.discarded_variance / total / (d - k) if k < d else 0.0
-    residual = level * (1 - _em.squared(axes).sum(axis=0))
-    gaussian = _em.Gaussian(axes, model.variances.astype(np.float64) / total, residual, n_jobs)
-    for span in gaussian.blocks(len(gappy)):
-        rows = filled[gappy[span]]
-        gaps = np.isnan(rows)
-        completed, _ = gaussian.complete(model.deviations(rows), gaps)
-        if model.scale is not None:
-            completed *= model.scale
-        filled[gappy[span]] = np.where(gaps, completed + model.mean, rows)
-    return filled
-
-
-def solve_with_gaps(
-    X: Rows, request: Request, weights: Array | None = None, names: Array | None = None
-) -> Spectrum:
-    """PCA from the observed cells; without gaps, plain PCA.
+def _solve(
+    X: Matrix, request: Request, k: int, weights: Array | None, names: Array | None
+) -> tuple[Solution, float]:
+    """The solution, and the share of the cells that are observed.
 
     The requested solver finds the starting point, from the rows with each gap at its column's
     mean, and at the end the spectrum of the residuals.
     """
-    k = _checked_count(X, request.keep, weights)
-    if not _rows_with_gaps(X).size:
-        return solve(X, request, weights)
-    raise_not_finite(X, allow_nan=True)
     n, d = X.shape
     dtype = np.promote_types(X.dtype, np.float64)
     require_memory(
@@ -83,8 +49,7 @@ def solve_with_gaps(
         f'missing="em" with {k} components on {n:,} × {d:,} cells',
         "Keep fewer components, or fit on fewer rows.",
     )
-    tick, request = request.tick, replace(request, tick=None)
-    values = np.array(X if weights is None else np.asarray(X)[weights > 0], dtype, order="C")
+    values = np.array(X.dense() if weights is None else X.dense()[weights > 0], dtype, order="C")
     weights = np.ones(n) if weights is None else weights[weights > 0]
     gaps, row_shares = np.isnan(values), weights / weights.sum()
     seen = np.einsum("i,ij->j", row_shares, ~gaps)
@@ -97,9 +62,10 @@ def solve_with_gaps(
     mean = _take_off_means(values, gaps, row_shares, seen) if request.center else np.zeros(d)
     values[gaps] = 0
 
-    start = solve(values, request, weights)
+    solution = solve(DenseMatrix(values), request, weights)
+    problem, start = solution.problem, build_model(solution, k, dtype)
     if not start.total_variance:
-        return replace(start, mean=mean)
+        return solution._replace(problem=replace(problem, mean=mean)), 1.0
     scale = None
     if start.scale is not None:  # the solver took the gaps for zeros
         scale = np.where(values.any(axis=0), start.scale / np.sqrt(seen), 1.0)
@@ -109,47 +75,40 @@ def solve_with_gaps(
     values /= divisors
 
     estimate = _maximise(values, gaps, row_shares, start, request)
-    _, variances, axes = _em.principal(estimate)
+    _, variances, axes = em.principal(estimate)
     columns = _column_variances(values, row_shares) / seen
-    rounding = float(np.finfo(X.dtype).eps) ** 2 * (columns + _em.squared(mean / divisors))
-    floor = np.einsum("kd,d->k", _em.squared(axes), _em.LEAST_NOISE * columns + rounding)
-    variances[np.logical_or.accumulate(variances <= floor + _em.LEAST_VARIANCE)] = 0
-    # A fit of the loadings gives the components their usual signs, and completes null ones.
+    rounding = float(np.finfo(X.dtype).eps) ** 2 * (columns + em.squared(mean / divisors))
+    floor = np.einsum("kd,d->k", em.squared(axes), em.LEAST_NOISE * columns + rounding)
+    variances[np.logical_or.accumulate(variances <= floor + em.LEAST_VARIANCE)] = 0
+    # A fit of the loadings leaves out the null directions, and is zero in constant columns.
     loadings = axes * np.sqrt(variances)[:, None]
-    components = solve(loadings, Request(k, center=False, ddof=0, solver="full")).components
-    rest = estimate.residual.sum() if variances[-1] else 0.0
+    vectors = solve(DenseMatrix(loadings), Request(k, False, ddof=0, solver="full")).pairs.vectors
+    tail = estimate.residual.sum() if variances[-1] else 0.0
 
-    _overwrite_with_residuals(values, gaps, seen, estimate, request.n_jobs)
-    shares, counts = _discarded_shares(values, weights, axes, seen.mean(), request)
-    diagonal = np.append(variances, np.minimum(rest * shares, variances[-1])) * start.total_variance
-    if tick:
-        tick(n)
-    return replace(
-        start,
-        mean=mean + estimate.mean * divisors,
-        scale=scale,
-        components=components,
-        variances=diagonal[:k],
-        total_variance=float(variances.sum() + rest) * start.total_variance,
-        outline=np.array([diagonal, np.zeros(len(diagonal)), np.append(np.ones(k), counts)]),
-        observed=float(seen.mean()),
+    _overwrite_with_residuals(values, gaps, seen, estimate)
+    shares, counts = _tail_shares(values, weights, axes, seen.mean(), request)
+    size = start.total_variance * problem.divisor
+    diagonal = np.append(variances, np.minimum(tail * shares, variances[-1])) * size
+    outline = np.array([diagonal, np.zeros(len(diagonal)), np.append(np.ones(k), counts)])
+    total = float(variances.sum() + tail) * size
+    problem = replace(problem, mean=mean + estimate.mean * divisors, scale=scale, total=total)
+    pairs = Eigenpairs(diagonal[:k], vectors, outline, complete=False)
+    return Solution(problem, pairs, solution.solver), float(seen.mean())
+
+
+def _checked_count(X: Matrix, keep: int | float | None, weights: Array | None) -> int:
+    X.require_dense(
+        'missing="em" needs dense input, since the absent cells of a sparse matrix are zeros '
+        "and not gaps. Pass an array with NaN in the gaps."
     )
-
-
-def _checked_count(X: Rows, keep: Any, weights: Array | None) -> int:
-    if is_sparse(X):
-        raise TypeError(
-            'missing="em" needs dense input, since the absent cells of a sparse matrix are zeros '
-            "and not gaps. Pass an array with NaN in the gaps."
-        )
     n, d = X.shape
     rows = n if weights is None else max(int(np.count_nonzero(weights)), int(weights.sum()))
-    if not is_integer(keep) or not 1 <= keep < min(rows, d):
+    if not isinstance(keep, int) or not 1 <= keep < min(rows, d):
         raise ValueError(
             'missing="em" needs a whole n_components below min(n_samples, n_features), with '
             f"n_samples={rows} and n_features={d}: a model of full rank fits any filling."
         )
-    return int(keep)
+    return keep
 
 
 def _take_off_means(values: Array, gaps: Array, row_shares: Array, seen: Array) -> Array:
@@ -157,36 +116,36 @@ def _take_off_means(values: Array, gaps: Array, row_shares: Array, seen: Array) 
     first = values[gaps.argmin(axis=0), np.arange(values.shape[1])]
     values -= first
     values[gaps] = 0
-    rest = np.einsum("i,ij->j", row_shares, values) / seen
-    values -= rest
-    mean: Array = first + rest
+    low = np.einsum("i,ij->j", row_shares, values) / seen
+    values -= low
+    mean: Array = first + low
     return mean
 
 
 def _maximise(
-    values: Array, gaps: Array, row_shares: Array, start: Spectrum, request: Request
-) -> _em.Estimate:
+    values: Array, gaps: Array, row_shares: Array, start: Model, request: Request
+) -> em.Estimate:
     d = values.shape[1]
-    shares = start.variances / start.total_variance
-    estimate, change = _em.converge(
-        partial(_em.step, values, gaps, row_shares, request.center, request.n_jobs),
-        _em.Estimate(
+    shares = start.explained_variance / start.total_variance
+    estimate, change = em.converge(
+        partial(em.step, values, gaps, row_shares, request.center),
+        em.Estimate(
             start.components * np.sqrt(shares)[:, None],
             np.zeros(d, values.dtype),
             np.maximum(
                 _column_variances(values, row_shares)
-                - np.einsum("k,kd->d", shares, _em.squared(start.components)),
+                - np.einsum("k,kd->d", shares, em.squared(start.components)),
                 0,
             ),
         ),
     )
-    if change > _em.TOLERANCE:
+    if change > em.TOLERANCE:
         warnings.warn(
-            f'missing="em" did not converge: after {_em.MOST_STEPS} steps the model still '
-            f"changes by {change:.1e} a step, above the tolerance of {_em.TOLERANCE:g}. "
+            f'missing="em" did not converge: after {em.MOST_STEPS} steps the model still '
+            f"changes by {change:.1e} a step, above the tolerance of {em.TOLERANCE:g}. "
             "The observed cells may be too few for this many components.",
             RuntimeWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return estimate
 
@@ -197,18 +156,18 @@ def _column_variances(values: Array, weights: Array) -> Array:
 
 
 def _overwrite_with_residuals(
-    values: Array, gaps: Array, seen: Array, estimate: _em.Estimate, n_jobs: int | None
+    values: Array, gaps: Array, seen: Array, estimate: em.Estimate
 ) -> None:
     """Leave the residuals of the observed cells, scaled so that each column keeps its variance."""
-    _, variances, axes = _em.principal(estimate)
-    gaussian = _em.Gaussian(axes, variances, estimate.residual, n_jobs)
+    _, variances, axes = em.principal(estimate)
+    gaussian = em.Gaussian(axes, variances, estimate.residual)
     for span in gaussian.blocks(len(values)):
         rows, _ = gaussian.complete(values[span] - estimate.mean, gaps[span])
-        rows -= _em.times(_em.times(rows, axes.conj().T, n_jobs), axes, n_jobs)
+        rows -= em.matmul(em.matmul(rows, axes.conj().T), axes)
         values[span] = rows / np.sqrt(seen)
 
 
-def _discarded_shares(
+def _tail_shares(
     residuals: Array, weights: Array, axes: Array, seen: float, request: Request
 ) -> tuple[Array, Array]:
     """The discarded variances that complete rows would give, as shares of their sum, and counts.
@@ -219,15 +178,16 @@ def _discarded_shares(
     much as undoing that would spread them, sampling noise apart.
     """
     dimensions = axes.shape[1] - len(axes)
-    spectrum = solve(residuals, replace(request, keep=1, center=False, standardize=False), weights)
-    if not spectrum.total_variance:
+    request = request._replace(keep=1, center=False, standardize=False)
+    model = build_model(solve(DenseMatrix(residuals), request, weights), 1, residuals.dtype)
+    if not model.total_variance:
         return np.empty(0), np.empty(0)
-    variances, counts = discarded(spectrum.outline, 0, spectrum.total_variance, dimensions)
-    shares = variances / spectrum.total_variance
+    variances, counts = tail_spectrum(model.outline, 0, model.total_variance, dimensions)
+    shares = variances / model.total_variance
     columns = _column_variances(residuals, weights)
-    white = (1 - _em.squared(axes).sum(axis=0)) / dimensions
+    white = (1 - em.squared(axes).sum(axis=0)) / dimensions
     spread = np.sum(counts * shares**2) - 1 / dimensions
-    sampling = 1 / max(spectrum.count, spectrum.weight)
+    sampling = 1 / max(model.count, model.weight)
     correlation = spread - np.square(columns / columns.sum() - white).sum() - sampling
     if correlation > 0:
         stretch = np.sqrt(1 + correlation * (seen**-2 - 1) / spread)

@@ -9,71 +9,72 @@ import math
 import numpy as np
 
 from ..._base.memory import require_memory
-from ..._base.types import Array, Rows
-from .model import Fitted
+from ..._base.types import Array
+from ..._matrix.base import Matrix
+from .model import Model
 from .scores import scores, squared_residuals
 
 
-def _variances(fitted: Fitted) -> tuple[Array, float]:
+def _variances(model: Model) -> tuple[Array, float]:
     """The model's variances along the components, and across them."""
-    noise = float(fitted.noise_variance)
-    return np.maximum(fitted.explained_variance.astype(np.float64), noise), noise
+    noise = float(model.noise_variance)
+    return np.maximum(model.explained_variance.astype(np.float64), noise), noise
 
 
 def _inverses(variances: Array) -> Array:
     return np.asarray(np.reciprocal(variances, out=np.zeros_like(variances), where=variances > 0))
 
 
-def _matrix(fitted: Fitted, along: Array, across: float, power: int) -> Array:
+def _matrix(model: Model, along: Array, across: float, power: int) -> Array:
     """The matrix with these eigenvalues, its rows and columns times `scale ** power`."""
-    components = fitted.components
+    components = model.components
     d = components.shape[1]
     require_memory(16 * d * d, f"A {d:,} × {d:,} matrix")
     matrix: Array = (components.T * (along - across)) @ components.conj()
     matrix.flat[:: d + 1] += across
-    if fitted.scale is not None:
-        matrix *= fitted.scale[:, None] ** power
-        matrix *= fitted.scale**power
-    return matrix.astype(np.result_type(components, fitted.explained_variance), copy=False)
+    if model.scale is not None:
+        matrix *= model.scale[:, None] ** power
+        matrix *= model.scale**power
+    return matrix.astype(np.result_type(components, model.explained_variance), copy=False)
 
 
-def covariance(fitted: Fitted) -> Array:
+def covariance(model: Model) -> Array:
     """The model's covariance, in the units of the data."""
-    return _matrix(fitted, *_variances(fitted), power=1)
+    return _matrix(model, *_variances(model), power=1)
 
 
-def precision(fitted: Fitted) -> Array:
+def precision(model: Model) -> Array:
     """The inverse of `covariance`, on the subspace where it has one."""
-    along, noise = _variances(fitted)
-    return _matrix(fitted, _inverses(along), 1 / noise if noise else 0.0, power=-1)
+    along, noise = _variances(model)
+    return _matrix(model, _inverses(along), 1 / noise if noise else 0.0, power=-1)
 
 
-def log_density(X: Rows, fitted: Fitted, n_jobs: int | None) -> Array:
+def log_density(X: Matrix, model: Model) -> Array:
     """The log density of each row, without forming a d × d matrix."""
-    along, noise = _variances(fitted)
+    along, noise = _variances(model)
     live = along > 0
-    k, d = fitted.components.shape
-    Y = scores(X, fitted, n_jobs)
+    k, d = model.components.shape
+    Y = scores(X, model)
     squares = np.square(np.abs(Y), dtype=np.float64)
-    residuals = squared_residuals(X, fitted, n_jobs) if k < d else 0.0
+    residuals = squared_residuals(X, model) if k < d else 0.0
 
     # A circular complex Gaussian is two real ones, each with half the variance.
-    parts = 2 if fitted.components.dtype.kind == "c" else 1
+    parts = 2 if model.components.dtype.kind == "c" else 1
     exponent = squares @ _inverses(along) + np.log(2 * math.pi / parts * along[live]).sum()
-    if fitted.scale is not None:
-        exponent += 2 * np.log(fitted.scale, dtype=np.float64).sum()
+    if model.scale is not None:
+        exponent += 2 * np.log(model.scale, dtype=np.float64).sum()
     if noise:
         exponent += residuals / noise + (d - k) * math.log(2 * math.pi / parts * noise)
     elif live.sum() < d:
         outside = residuals + squares[:, ~live].sum(axis=1)
-        exponent[outside > _rounding(fitted, X, squares.sum(axis=1))] = np.inf
+        exponent[outside > _rounding(model, X, squares.sum(axis=1))] = np.inf
     return np.asarray(-parts / 2 * exponent, Y.real.dtype)
 
 
-def _rounding(fitted: Fitted, X: Rows, energies: Array) -> Array:
+def _rounding(model: Model, X: Matrix, energies: Array) -> Array:
     """A squared distance from the subspace that rounding cannot exceed for rows inside it."""
-    types = [array.dtype for array in (fitted.components, X) if array.dtype.kind in "fc"]
+    types = [array.dtype for array in (model.components, X) if array.dtype.kind in "fc"]
     epsilon = max(float(np.finfo(dtype).eps) for dtype in types)
-    offset = np.abs(fitted.mean) / (1 if fitted.scale is None else fitted.scale)
+    offset = np.abs(model.mean) / (1 if model.scale is None else model.scale)
     storage = (2 * epsilon) ** 2 * np.square(offset, dtype=np.float64).sum()
-    return np.asarray(16 * epsilon * (energies + fitted.total_variance) + storage)
+    return np.asarray(16 * epsilon * (energies + model.total_variance) + storage)

@@ -9,11 +9,11 @@ import numpy as np
 from ..._base.arguments import check_choice
 from ..._base.memory import require_memory
 from ..._base.threads import spans
-from ..._base.types import Array, Rows
-from ..._input.frames import is_sparse
-from ..._matrix.product import project
-from .outline import discarded
-from .view import Model
+from ..._base.types import Array
+from ..._matrix.base import Matrix
+from ..._matrix.dense import DenseMatrix
+from .model import Model
+from .tail import tail_spectrum
 
 # Cells in the double-precision temporaries of one block: 8 MB each.
 _BLOCK_CELLS = 2**20
@@ -42,13 +42,13 @@ class ControlLimits(NamedTuple):
     q: float
 
 
-def hotelling_t2(X: Rows, model: Model, n_jobs: int | None = None) -> Array:
+def hotelling_t2(X: Matrix, model: Model) -> Array:
     """Each row's sum of squared whitened scores."""
-    statistic: Array = np.square(np.abs(_whitened_scores(X, model, n_jobs))).sum(axis=1)
+    statistic: Array = np.square(np.abs(_whitened_scores(X, model))).sum(axis=1)
     return statistic
 
 
-def contributions(X: Rows, model: Model, statistic: str, n_jobs: int | None = None) -> Array:
+def contributions(X: Matrix, model: Model, statistic: str) -> Array:
     """Each row's statistic split into a non-negative part for each column.
 
     Both statistics are the squared length of a vector in the columns' space: the residual for
@@ -57,46 +57,35 @@ def contributions(X: Rows, model: Model, statistic: str, n_jobs: int | None = No
     check_choice("statistic", statistic, ("t2", "q"))
     n, d = X.shape
     require_memory(8 * n * d, f"The contributions of {n:,} rows", "Pass only the rows that alarm.")
-    scores = _whitened_scores(X, model, n_jobs) if statistic == "t2" else _scores(X, model, n_jobs)
+    scores = _whitened_scores(X, model) if statistic == "t2" else _scores(X, model)
     back = model.components.conj().T
     parts = np.empty((n, d))
     for span in spans(0, n, max(1, _BLOCK_CELLS // d)):
-        vectors = project(scores[span], back, scores.dtype, n_jobs=n_jobs)
+        vectors = DenseMatrix(scores[span]).project(back, scores.dtype)
         if statistic == "q":
-            vectors -= model.deviations(X[span].toarray() if is_sparse(X) else X[span])
+            vectors -= model.deviations(X.dense(span))
         np.square(np.abs(vectors), out=parts[span])
     return parts
 
 
-def _scores(X: Rows, model: Model, n_jobs: int | None) -> Array:
+def _scores(X: Matrix, model: Model) -> Array:
     dtype = np.result_type(X.dtype, model.components.dtype, np.float64)
     scale = None if model.scale is None else 1 / model.scale.astype(np.float64)
-    return project(X, model.components, dtype, shift=model.mean, scale=scale, n_jobs=n_jobs)
+    return X.project(model.components, dtype, model.mean, scale)
 
 
-def _whitened_scores(X: Rows, model: Model, n_jobs: int | None) -> Array:
-    scores = _scores(X, model, n_jobs)
-    scores /= np.where(model.variances > 0, np.sqrt(model.variances, dtype=np.float64), np.inf)
+def _whitened_scores(X: Matrix, model: Model) -> Array:
+    scores = _scores(X, model)
+    variances = model.explained_variance
+    scores /= np.where(variances > 0, np.sqrt(variances, dtype=np.float64), np.inf)
     return scores
 
 
-def control_limits(
-    model: Model,
-    outline: Array,
-    *,
-    count: int,
-    weight: float,
-    ddof: float,
-    center: bool,
-    alpha: float,
-    observed: float = 1.0,
-) -> ControlLimits:
+def control_limits(model: Model, alpha: float) -> ControlLimits:
     """The limits that new Gaussian rows exceed with probability `alpha`.
 
     T² follows an F distribution, and Q a χ² matched in three moments (Pearson). Both assume
     directions that were not chosen from the sample, so they are corrected by `_overfit`.
-    A `count` of 0 stands for a covariance that is known exactly, and `observed` is the share of
-    the training cells that were not gaps.
     """
     from scipy import stats
 
@@ -106,42 +95,46 @@ def control_limits(
         )
     alpha = float(alpha)
     floor = _rounding_floor(model)
-    kept = model.variances[model.variances > 0].astype(np.float64)
+    kept = model.explained_variance[model.explained_variance > 0].astype(np.float64)
     if not model.total_variance:
         return ControlLimits(0.0, floor)
     k, d = len(kept), len(model.mean)
-    rest, counts = discarded(outline, len(model.variances), model.discarded_variance, d - k)
+    tail, counts = tail_spectrum(
+        model.outline, len(model.explained_variance), model.tail_variance, d - k
+    )
     unit = model.total_variance  # in which cubes cannot overflow
-    kept, rest = kept / unit, rest / unit
+    kept, tail = kept / unit, tail / unit
     # A circular complex variable is two real ones of half the variance.
     parts = 2 if model.components.dtype.kind == "c" else 1
 
-    if count == 0:
+    if not model.count:  # a covariance that is known exactly
         t2 = stats.chi2.isf(alpha, parts * k) / parts if k else 0
-        q = _pearson(rest, counts, d - k, math.inf, parts, alpha)
+        q = _pearson(tail, counts, d - k, math.inf, parts, alpha)
         return ControlLimits(float(t2), max(q * unit, floor))
 
-    rows = max(count, weight)
-    freedom = rows - center
+    rows = max(model.count, model.weight)
+    freedom = rows - model.center
     if freedom < k + 1:
         raise ValueError(
             f"Control limits need rows to spare, but {k} components use up all "
             f"{rows:,.0f} training rows. Keep fewer components."
         )
-    unbiased = (1 - ddof / weight) * rows / freedom  # turns the variances into unbiased ones
-    new_row = 1 + center / rows  # a new row also carries the error of the estimated mean
-    closeness = np.minimum(_CLOSE * rest.max(initial=0) / kept, 1)
-    shrinkage, leak = _overfit(kept, rest, counts, freedom * observed ** (1 + 2 * closeness))
+    unbiased = (
+        (1 - model.ddof / model.weight) * rows / freedom
+    )  # turns the variances into unbiased ones
+    new_row = 1 + model.center / rows  # a new row also carries the error of the estimated mean
+    closeness = np.minimum(_CLOSE * tail.max(initial=0) / kept, 1)
+    shrinkage, leak = _overfit(kept, tail, counts, freedom * model.observed ** (1 + 2 * closeness))
     spare = freedom - k + 1
     t2 = k * freedom / spare * float(stats.f.isf(alpha, parts * k, parts * spare)) if k else 0.0
     t2 *= shrinkage * new_row * unbiased
-    q = _pearson(rest, counts, d - k, freedom - k, parts, alpha)
+    q = _pearson(tail, counts, d - k, freedom - k, parts, alpha)
     if q > 0:
-        q *= new_row * unbiased * (1 + leak / float(np.sum(counts * rest)))
+        q *= new_row * unbiased * (1 + leak / float(np.sum(counts * tail)))
     return ControlLimits(t2, max(q * unit, floor))
 
 
-def _overfit(kept: Array, rest: Array, counts: Array, freedom: Array) -> tuple[float, float]:
+def _overfit(kept: Array, tail: Array, counts: Array, freedom: Array) -> tuple[float, float]:
     """How the kept directions flatter the training rows.
 
     They were chosen where the sample happened to vary most. Along the sample eigenvector of λ
@@ -166,7 +159,7 @@ def _overfit(kept: Array, rest: Array, counts: Array, freedom: Array) -> tuple[f
         return 1.0, 0.0
     among = 1 + pull(kept, 1.0, own=True)
     before = np.abs(among) ** -2
-    after = np.abs(among + pull(rest, counts, own=False)) ** -2
+    after = np.abs(among + pull(tail, counts, own=False)) ** -2
     return float(after.sum() / before.sum()), max(float(np.sum(kept * (before - after))), 0.0)
 
 

@@ -1,4 +1,4 @@
-"""Reading a fitted model: loadings, and the importance of each component."""
+"""The importance of each component, as a table."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,6 @@ from ..._base.types import Array
 
 # The table wraps at the width of R's console.
 _LINE_WIDTH = 80
-
-
-def loadings(components: Array, variances: Array) -> Array:
-    """The `(d, k)` covariances of the columns with the scores scaled to unit variance."""
-    scaled: Array = components.T * np.sqrt(variances)
-    return scaled
 
 
 @dataclass(frozen=True, eq=False, repr=False)

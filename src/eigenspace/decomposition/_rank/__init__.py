@@ -1,1 +1,5 @@
-"""Choosing how many components to keep."""
+"""How many components to keep.
+
+choice               reads `n_components`, and applies it to the eigenvalues
+mle, gavish_donoho   the rules that have names
+"""

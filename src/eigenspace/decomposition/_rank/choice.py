@@ -1,13 +1,11 @@
-"""From the argument `n_components` to what a solver is asked to keep."""
+"""From the argument `n_components` to what a solver must find, and what is then kept."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..._base.arguments import is_integer
-from ..._base.types import Array
+from ..._linalg.solvers.problem import Solution, count_for_share
 from .gavish_donoho import gavish_donoho
 from .mle import most_likely_rank
 
@@ -30,9 +28,9 @@ def check_n_components(value: Any) -> Choice:
     )
 
 
-def what_to_keep(
+def what_to_find(
     choice: Choice, n_samples: float, n_features: int, is_complex: bool
-) -> int | float | Callable[[Array], int] | None:
+) -> int | float | None:
     """The `keep` of a solver's request. `n_samples` is 0 if only a covariance is known."""
     if not isinstance(choice, str):
         return choice
@@ -47,4 +45,17 @@ def what_to_keep(
             f"n_components='mle' needs n_samples >= n_features, but n_samples={n_samples:g} "
             f"and n_features={n_features}. Try 'gavish-donoho'."
         )
-    return functools.partial(_RULES[choice], n_samples=n_samples, n_features=n_features)
+    return None  # A rule needs every variance.
+
+
+def count_kept(choice: Choice, solution: Solution, total: float) -> int:
+    """How many components the model has, when all the eigenvalues add up to `total`."""
+    problem, values = solution.problem, solution.pairs.values
+    if isinstance(choice, float):
+        return max(1, min(count_for_share(values, total, choice), len(values)))
+    if not isinstance(choice, str):
+        return problem.most if choice is None else choice
+    assert problem.columns is not None
+    variances = np.pad(values / problem.divisor, (0, problem.most))[: problem.most]
+    rows = max(problem.columns.count, problem.columns.weight)
+    return _RULES[choice](variances, rows, len(problem.mean))

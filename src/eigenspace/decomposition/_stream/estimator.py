@@ -1,17 +1,41 @@
-"""How the streaming estimators take in rows, and merge."""
+"""How the streaming estimators take in rows, merge, and put off their results."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, Self
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ..._base.arguments import check_flag, check_integer, check_number
 from ..._base.estimator import Estimator, not_fitted
-from ..._base.progress import progress_bar
+from ..._base.execution import Execution, reporting
 from ..._base.threads import thread_count
 from ..._base.types import Array
 from ..._input.arrays import read_weights
-from .._dask import distributed_moments, is_dask
+from ..._matrix.read import read_matrix
+from ..._storage.codec import FORMAT_2
 from .stream import Stream
+
+T = TypeVar("T")
+
+
+class Lazy(Generic[T]):
+    """A value that is computed once, by the first thread to ask for it."""
+
+    def __init__(self, compute: Callable[[], T], value: T | None = None) -> None:
+        self._compute, self.value = compute, value
+        # One for each process: after a fork, no thread is left to release the parent's.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def get(self, n_jobs: int | None) -> T:
+        if self.value is None:
+            with self._locks.setdefault(os.getpid(), threading.Lock()), Execution(n_jobs):
+                if self.value is None:
+                    self.value = self._compute()
+        return self.value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._compute, self.value)
 
 
 @contextlib.contextmanager
@@ -26,12 +50,15 @@ def rows_awaited() -> Iterator[None]:
 class StreamingEstimator(Estimator):
     """An estimator whose results follow from a `Stream`, and are computed when asked for."""
 
-    _takes_sparse = _takes_on_disk = _takes_complex = True
+    _takes_sparse = True
+    # The parameters that results depend on. A change takes effect with the next batch.
+    _result_parameters: ClassVar[tuple[str, ...]] = ("ddof",)
 
     ddof: float
     n_jobs: int | None
     progress: bool
     _stream: Stream
+    _in_effect: dict[str, Any]
 
     def _adopt(self, stream: Stream, complete: bool) -> None:
         """Arrange for results to come from `stream`, or raise and change nothing.
@@ -87,28 +114,29 @@ class StreamingEstimator(Estimator):
     def _take(self, X: Any, sample_weight: Any, complete: bool) -> Self:
         self._check_parameters()
         adding = not complete and self.__sklearn_is_fitted__()
-        if is_dask(X):
-            moments, dtype, names = distributed_moments(X, sample_weight, self.progress)
-            stream = Stream.of_moments(moments, dtype)
+        rows, names = read_matrix(X, min_rows=int(complete))
+        if rows.one_pass:
+            stream = Stream.of_moments(*rows.summarize(sample_weight, self.progress))
             if adding:
                 self._check_features(stream.width, names)
         else:
-            rows, names = self._read(X, min_rows=int(complete))
             if adding:
                 self._check_features(rows.shape[1], names)
             weights = read_weights(sample_weight, rows.shape[0], allow_all_zero=not complete)
-            with progress_bar(self.progress and complete, rows.shape[0], "Fitting") as tick:
-                stream = Stream.of_rows(rows, weights, self.n_jobs, tick)
+            with reporting(self.n_jobs, self.progress and complete, rows.shape[0], "Fitting"):
+                stream = Stream.of_rows(rows, weights)
         return self._extend(stream) if adding else self._start(stream, names, complete)
 
     def _start(self, stream: Stream, names: Array | None, complete: bool = False) -> Self:
         self._adopt(stream, complete)
         self._stream = stream
+        self._in_effect = {name: getattr(self, name) for name in self._result_parameters}
         self._record_features(stream.width, names)
         return self
 
     def _extend(self, stream: Stream) -> Self:
-        return self._start(self._stream.merge(stream, self.n_jobs), self._feature_names)
+        with Execution(self.n_jobs):
+            return self._start(self._stream.merge(stream), self._feature_names)
 
     @property
     def n_samples_seen_(self) -> int:
@@ -117,12 +145,15 @@ class StreamingEstimator(Estimator):
         return self._stream.count
 
     def _state(self) -> dict[str, Any]:
-        return {**self._features_state(), "stream": self._stream.state()}
+        with Execution(self.n_jobs):
+            state = {**self._features_state(), "stream": self._stream.state()}
+        if earlier := {k: v for k, v in self._in_effect.items() if v != getattr(self, k)}:
+            state |= {"fitted_with": earlier, **FORMAT_2}
+        return state
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._check_parameters()
-        stream = Stream.from_state(
-            state["stream"], check_integer("n_features", state["n_features"])
-        )
-        self._start(stream, None)
-        self._restore_features(state, stream.width)
+        latest = {name: getattr(self, name) for name in self._result_parameters}
+        self.set_params(**state.get("fitted_with", {}))._check_parameters()
+        width = check_integer("n_features", state["n_features"])
+        self._start(Stream.from_state(state["stream"], width), None).set_params(**latest)
+        self._restore_features(state, width)

@@ -1,0 +1,168 @@
+"""The sparse kernels over a whole matrix. Everything is in float64, and nothing is made dense."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
+
+from .._base.memory import aligned_zeros
+from .._base.threads import WORK_PER_STEP, run_tasks, strand_count, threads_for
+from .._base.types import Array
+from .._kernels import sparse as kernel
+from .operand import FLOAT32, FLOAT64
+from .scatter import require_square
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+CSR: TypeAlias = "csr_array[Any, tuple[int, int]]"
+
+# A stored value times one dense column costs about as much as this many dense multiply-adds.
+ENTRY_COST = 4
+# Stored values, or results, in one step: few enough to stay in the cache between two products.
+_STEP_ENTRIES = 2**18
+
+
+def as_csr(X: Any) -> CSR:
+    """CSR or CSC as the kernels take it: itself if it is CSR of floats, else a sparse copy."""
+    minor = X.shape[1] if X.format == "csr" else X.shape[0]
+    indices = X.indices.view(f"u{X.indices.itemsize}")  # negative ones become huge
+    if indices.max(initial=0) >= minor or (np.diff(X.indptr) < 0).any():
+        raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
+    X = X.tocsr()
+    values = np.require(X.data, FLOAT32 if X.dtype == FLOAT32 else FLOAT64, ["C", "A"])
+    indices = np.require(X.indices, np.result_type(X.indices, X.indptr), ["C", "A"])
+    starts = np.require(X.indptr, indices.dtype, ["C", "A"])
+    if values is not X.data or indices is not X.indices or starts is not X.indptr:
+        X = type(X)(X.shape, dtype=values.dtype)
+        X.data, X.indices, X.indptr = values, indices, starts
+    return cast(CSR, X)
+
+
+def _steps(X: CSR, row_cost: int = 1) -> list[slice]:
+    """Runs of rows of about equal cost."""
+    n = X.shape[0]
+    count = (X.nnz + n * row_cost) // _STEP_ENTRIES + 1
+    cost = X.indptr + row_cost * np.arange(n + 1)
+    edges = np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)).tolist()
+    return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
+
+
+def _strands(steps: list[slice], threads: int) -> list[list[slice]]:
+    count = min(strand_count(threads), len(steps))
+    return [steps[first::count] for first in range(count)]
+
+
+def _columns(W: Array) -> Array:
+    """`W.T`, padded as the kernels need."""
+    unit = kernel.column_unit()
+    shape = W.shape[1], -(-len(W) // unit) * unit
+    dense = aligned_zeros(shape[0] * shape[1]).reshape(shape)
+    dense[:, : len(W)] = W.T
+    return dense
+
+
+def multiply(X: CSR, W: Array, offset: Any, out: Array) -> bool:
+    """Set `out = X @ W.T + offset`, and return whether all of it is finite."""
+    dense = _columns(W)
+    finite = []
+
+    def multiply_rows(rows: slice) -> None:
+        block = np.empty((rows.stop - rows.start, dense.shape[1]))
+        kernel.multiply(X, rows.start, rows.stop, dense, block, False)
+        with np.errstate(all="ignore"):
+            np.add(block[:, : len(W)], offset, out=out[rows])
+        finite.append(np.isfinite(out[rows]).all())
+
+    threads = threads_for(ENTRY_COST * (X.nnz + len(out)) * len(W))
+    run_tasks(multiply_rows, _steps(X, len(W)), threads)
+    return all(finite)
+
+
+def normal(
+    X: CSR, W: Array, offset: Array, left: Array, weights: Array | None
+) -> tuple[Array, Array]:
+    """With `S = X @ W.T - outer(left, offset)` and `D = diag(weights)`: `Sᵀ D X` and `Sᵀ D left`.
+
+    Each run of rows is read from memory once, for both products.
+    """
+    dense, k = _columns(W), len(W)
+    threads = threads_for(2 * ENTRY_COST * X.nnz * k)
+    strands = _strands(_steps(X, k), threads)
+    totals = aligned_zeros(len(strands) * dense.size).reshape(-1, *dense.shape)
+    left_sums = np.zeros((len(strands), k))
+    padded_offset = _columns(offset[:, None])
+
+    def add_strand(number: int) -> Iterator[None]:
+        for rows in strands[number]:
+            scores = np.empty((rows.stop - rows.start, dense.shape[1]))
+            kernel.multiply(X, rows.start, rows.stop, dense, scores, False)
+            scores -= left[rows, None] * padded_offset
+            if weights is not None:
+                scores *= weights[rows, None]
+            left_sums[number] += np.einsum("i,ik->k", left[rows], scores)[:k]
+            kernel.multiply(X, rows.start, rows.stop, scores, totals[number], True)
+            yield
+
+    run_tasks(add_strand, range(len(strands)), threads)
+    return np.ascontiguousarray(totals.sum(axis=0)[:, :k].T), left_sums.sum(axis=0)
+
+
+def column_sums(X: CSR, weights: Array | None, shift: Array) -> tuple[Array, Array]:
+    """Each column's weighted sum of `x - shift` and of its square, zeros included."""
+    threads = threads_for(16 * ENTRY_COST * X.nnz)
+    strands = _strands(_steps(X), threads)
+    totals = np.zeros((len(strands), X.shape[1], 3))
+
+    def add_strand(number: int) -> Iterator[None]:
+        for rows in strands[number]:
+            kernel.add_sums(X, rows.start, rows.stop, weights, shift, totals[number])
+            yield
+
+    run_tasks(add_strand, range(len(strands)), threads)
+    stored, sums, squares = totals.sum(axis=0).T
+    weight = X.shape[0] if weights is None else weights.sum()
+    absent = weight - stored
+    absent[absent <= X.shape[0] * np.finfo(float).eps * weight] = 0  # only the order of a sum
+    return sums - absent * shift, squares + absent * shift**2
+
+
+def shifted(X: CSR, shift: Array) -> CSR:
+    """`X - shift` in float64, for a `shift` that is zero except in columns that are mostly full."""
+    n, columns = X.shape[0], np.flatnonzero(shift)
+    parts = np.tile(shift[columns], n), np.tile(columns, n), len(columns) * np.arange(n + 1)
+    return as_csr(X - type(X)(parts, shape=X.shape))
+
+
+def scatter(X: CSR, weights: Array | None) -> Array:
+    """The lower triangle of `Xᵀ diag(weights) X`."""
+    d = X.shape[1]
+    require_square(d)
+    transpose, out = X.T.tocsr(), np.zeros((d, d))
+    work = pair_count(X) * 4 * ENTRY_COST
+    threads = threads_for(work)
+    # Row i of the triangle costs in proportion to i.
+    count = int(max(4 * threads, work // WORK_PER_STEP))
+    edges = np.unique((d * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)).tolist()
+    run_tasks(
+        lambda band: kernel.add_products(X, transpose, band[0], band[1], weights, out),
+        list(pairwise(edges)),
+        threads,
+    )
+    return out
+
+
+def pair_count(X: CSR) -> float:
+    """The products that `scatter` forms."""
+    return float(np.square(np.diff(X.indptr), dtype=float).sum() / 2)
+
+
+def row_norms(X: CSR, shift: Array | None, scale: Array | None) -> tuple[Array, Array]:
+    """Squared norms of the rows of `(X - shift) * scale`, and the size of the terms of each."""
+    d = X.shape[1]
+    factors = np.ones(d) if scale is None else np.square(scale, dtype=float)
+    centre = np.zeros(d) if shift is None else shift.astype(float)
+    squares = type(X)((np.square(X.data, dtype=float), X.indices, X.indptr), shape=X.shape)
+    sizes = squares @ factors + (factors * centre**2).sum()
+    return sizes - 2 * (X @ (factors * centre)), sizes

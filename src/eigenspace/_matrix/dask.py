@@ -1,0 +1,236 @@
+"""Dask arrays and data frames: moments per block merged in a tree, and lazy row-wise results.
+
+Dask runs a task on each of a worker's threads, so every task here uses one thread.
+"""
+
+import contextlib
+import copy
+import itertools
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._base.execution import Execution
+from .._base.memory import describe_bytes, require_memory
+from .._base.types import Array
+from .._input.arrays import read_rows, read_weights
+from .._input.frames import is_instance
+from .._input.output import as_frame
+from .base import Matrix
+from .local import as_matrix, concatenate
+from .moments import Moments
+from .operand import result_type
+
+# The d × d matrices alive at once in a merge (two in, one out, one temporary) or in the solver.
+_MATRICES = 4
+
+
+class Summary(NamedTuple):
+    """The moments of some rows, and the type of the model that they give."""
+
+    moments: Moments
+    dtype: np.dtype[Any]
+
+
+def is_dask(X: object) -> bool:
+    """Whether `X` is a Dask array, data frame or series."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
+
+
+def _is_array(X: object) -> bool:
+    return is_instance(X, "dask.array", "Array")
+
+
+class DaskMatrix:
+    """Rows that are read once, in bands. `shape` has None for what only reading them would tell.
+
+    `frame_columns` are the columns of a lazy result that is to look like the input.
+    """
+
+    one_pass: Literal[True] = True
+
+    def __init__(self, X: Any) -> None:
+        self.values, self.frame_columns, width = X, None, None
+        if _is_array(X):
+            if X.ndim != 2:
+                raise ValueError(f"Expected a 2-D Dask array, but X has shape {X.shape}.")
+            width = None if math.isnan(X.shape[1]) else X.shape[1]
+        # A series, or one column of objects, may hold lists of any length.
+        elif X.ndim == 2 and not (len(X.columns) == 1 and X.dtypes.iloc[0].kind == "O"):
+            self.frame_columns, width = X.columns, len(X.columns)
+        self.shape: tuple[None, int | None] = None, width
+
+    def summarize(self, sample_weight: Any, progress: bool) -> Summary:
+        """One pass in float64, since no second one can mend a small eigenvalue."""
+        from dask.delayed import delayed
+
+        X = self.values
+        if self.shape[1] is not None:
+            _require_room(self.shape[1])
+        if _is_array(X):
+            # Optimising one layer fuses nothing, and loses persisted blocks in Dask 2025.1.
+            bands, sizes = X.to_delayed(len(X.dask.layers) > 1).tolist(), X.chunks[0]
+        else:
+            # The optimiser joins partitions, and need not join those of the weights alike.
+            optimize = not is_dask(sample_weight) or _is_array(sample_weight)
+            bands = [[part] for part in X.to_delayed(optimize)]
+            sizes = (math.nan,) * len(bands)
+        starts = itertools.accumulate(sizes[:-1], initial=0)
+        tasks = zip(starts, _split_weights(sample_weight, bands, sizes), bands, strict=True)
+
+        summarize, merge = delayed(_summarize), delayed(_merge)
+        parts = [summarize(at, start, w, *band) for at, (start, w, band) in enumerate(tasks)]
+        while len(parts) > 1:
+            parts = [merge(*parts[at : at + 2]) for at in range(0, len(parts), 2)]
+        if (total := _compute(parts[0], progress)) is None:
+            raise ValueError(
+                "X has no rows, or sample_weight is zero for all of them: n_samples=0."
+            )
+        return Summary(*total)
+
+    def map_rows(
+        self, function: Callable[[Matrix], Any], width: int, columns: Array | None = None
+    ) -> Any:
+        """`function` of each band, lazily: a Dask array, or a frame with these `columns`."""
+        from dask.array.blockwise import blockwise
+        from dask.delayed import delayed
+
+        X = self.values
+        if _is_array(X):
+            dtype = X.dtype
+        else:
+            types = set(X.dtypes) if X.ndim == 2 else {X.dtype}
+            plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in types)
+            dtype = np.result_type(*types) if plain else np.float64
+        row_map = _RowMap(function, width, dtype)
+        empty = row_map.empty
+
+        if not _is_array(X):
+            if columns is None:
+                return X.map_partitions(_apply, row_map, meta=empty)
+            meta = as_frame("pandas", empty, columns, X._meta)
+            return X.map_partitions(_apply_as_frame, row_map, columns, meta=meta)
+        # One task holds the model, so each worker gets it once. Dask 2025.1 allows that only here.
+        shared = delayed(row_map)
+        new_axes = dict(zip("k", empty.shape[1:], strict=False))
+        result = blockwise(  # type: ignore[no-untyped-call]
+            _apply, "ik"[: empty.ndim], X, "ij", shared, None, new_axes=new_axes, meta=empty
+        )
+        return result if columns is None else result.to_dask_dataframe(columns=list(columns))
+
+
+def _client() -> Any:
+    """The `distributed` client that Dask computes on, if there is one."""
+    with contextlib.suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
+def _compute(task: Any, progress: bool) -> Any:
+    if not progress:
+        return task.compute()
+    if client := _client():
+        future = client.compute(task)
+        sys.modules["distributed"].progress(future)
+        return future.result()
+    from tqdm.dask import TqdmCallback
+
+    with TqdmCallback(desc="Fitting"):
+        return task.compute()
+
+
+def _require_room(width: int) -> None:
+    size = _MATRICES * 8 * width**2
+    purpose = f"A Dask fit of {width:,} columns, which goes through their covariance,"
+    advice = "Select fewer columns, or fit on a memory map or a sparse array."
+    require_memory(size, purpose, advice)
+    workers = client.scheduler_info()["workers"].values() if (client := _client()) else ()
+    limit = min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)
+    if size > limit:
+        raise MemoryError(
+            f"{purpose} needs {describe_bytes(size)} on each worker, "
+            f"but one has {describe_bytes(limit)}. {advice}"
+        )
+
+
+def _split_weights(weights: Any, bands: list[list[Any]], sizes: tuple[Any, ...]) -> list[Any]:
+    """The weights of each band of rows, given the `sizes` of the bands (NaN where unknown)."""
+    from dask.delayed import delayed
+
+    if weights is None or np.isscalar(weights):
+        return [weights] * len(bands)
+    known = not math.isnan(sum(sizes))
+    if is_dask(weights):
+        if known and _is_array(weights) and weights.shape == (sum(sizes),):
+            weights = weights.rechunk((sizes,))
+        if weights.ndim == 1 and weights.npartitions == len(bands):
+            return list(weights.to_delayed(_is_array(weights)))
+        weights = weights.compute()
+    if not known:  # Only a pass of its own tells where the bands end.
+        sizes = delayed(tuple)([band[0].shape[0] for band in bands]).compute()
+    weights = read_weights(weights, int(sum(sizes)))
+    return np.split(weights, np.cumsum(sizes[:-1], dtype=np.int64))
+
+
+def _read_band(blocks: Sequence[Any]) -> Matrix:
+    """The rows of blocks that lie side by side."""
+    blocks = [block for block in blocks if block.shape[1:] != (0,)] or blocks
+    # The arrays of the `sparse` package, which Dask suggests for sparse blocks, convert so.
+    blocks = [b.tocsr() if type(b).__module__.startswith("sparse.") else b for b in blocks]
+    parts = [as_matrix(read_rows(block, sparse=True, allow_complex=True)) for block in blocks]
+    return concatenate(parts, axis=1)
+
+
+def _summarize(number: int, start: float, weights: Any, *blocks: Any) -> Summary | None:
+    if not blocks[0].shape[0]:
+        return None
+    X = _read_band(blocks)
+    weights = read_weights(weights, X.shape[0], allow_all_zero=True)
+    if weights is not None and not weights.any():
+        return None
+    try:
+        with Execution(1):
+            return Summary(X.moments(weights, double=True), X.dtype)
+    except ValueError as error:
+        if math.isnan(start):
+            raise ValueError(f"In block {number}: {error}") from None
+        X.check_finite(first_row=int(start))
+        raise
+
+
+def _merge(first: Summary | None, second: Summary | None = None) -> Summary | None:
+    if first is None or second is None:
+        return first or second
+    if (left := len(first.moments.mean)) != (right := len(second.moments.mean)):
+        raise ValueError(f"Some blocks of X have {left} features and others {right}.")
+    return Summary(first.moments.merge(second.moments), result_type(first.dtype, second.dtype))
+
+
+class _RowMap:
+    """A function of rows, with the shape and type of its results, to be applied to blocks."""
+
+    def __init__(self, function: Callable[[Matrix], Array], width: int, dtype: Any) -> None:
+        self.function = copy.deepcopy(function)  # The model may change before the tasks run.
+        self.width = width
+        self.empty = function(as_matrix(np.zeros((1, width), dtype)))[:0]
+
+    def __call__(self, blocks: Any) -> Array:
+        blocks = blocks if isinstance(blocks, list) else [blocks]
+        if not blocks[0].shape[0]:
+            return self.empty
+        X = _read_band(blocks)
+        if X.shape[1] != self.width:
+            raise ValueError(f"X has {X.shape[1]} features, but the model takes {self.width}.")
+        with Execution(1):
+            return self.function(X).astype(self.empty.dtype, copy=False)
+
+
+def _apply(blocks: Any, row_map: _RowMap) -> Array:
+    return row_map(blocks)
+
+
+def _apply_as_frame(part: Any, row_map: _RowMap, columns: Array) -> Any:
+    return as_frame("pandas", row_map(part), columns, part)

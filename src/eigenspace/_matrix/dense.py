@@ -1,0 +1,222 @@
+"""Dense rows: in memory or mapped, and on disk."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .._base.execution import advance
+from .._base.threads import WORK_PER_THREAD, spans
+from .._base.types import Array
+from .._kernels import covariance, projection
+from .base import Matrix
+from .centred import Centred
+from .moments import ColumnMoments, Moments, count_rows
+from .operand import (
+    EPSILON32,
+    EPSILON64,
+    FLOAT32,
+    FLOAT64,
+    NATIVE,
+    Operand,
+    input_epsilon,
+    is_single,
+    working_type,
+)
+from .product import multiply, residual_norms
+from .scatter import column_sums, hermitian, real_scatter
+
+# Products are taken about a shift. If a column's squares about it are ten times those about the
+# mean, so that this share of them cancels, the pass is repeated about the mean.
+_MOST_CANCELLED = 0.9
+# Each repeat gains the working precision in the shift, so this many reach the nearest value.
+_MOST_PASSES = 4
+# Mean squares below the first are near enough to underflow for float32 products to lose digits.
+# Sums of squares up to the second cannot have overflowed them.
+SMALLEST_SINGLE, LARGEST_SINGLE = 1e-28, 1e30
+# Cells searched for NaN at a time, to keep the mask in cache.
+_SCAN_CELLS = 2**18
+# Bytes read from disk at a time, unless one row of the array's chunks is larger.
+_DISK_BYTES = 16 * 2**20
+
+
+class _Roots:
+    """Square roots of weights, taken a block at a time by the threads that use them."""
+
+    def __init__(self, weights: Array) -> None:
+        self._weights = weights
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.asarray(np.sqrt(self._weights[rows]))
+
+
+def _sample_medians(X: Array) -> Array:
+    if X.dtype not in NATIVE:
+        sample = X[:: max(1, len(X) // covariance.SAMPLE_SIZE)]
+        dtype = working_type(X.dtype, single=False)
+        return _sample_medians(np.array(sample, dtype, order="C").view(FLOAT64)).view(dtype)
+    centre = np.empty(X.shape[1])
+    covariance.sample_medians(X, centre)
+    return centre
+
+
+class DenseMatrix(Matrix):
+    """A NumPy array or memory map, of any numeric type and layout."""
+
+    def moments(
+        self, weights: Array | None = None, *, double: bool = False, report: bool = True
+    ) -> Moments:
+        X = self.values
+        count, weight = count_rows(len(X), weights)
+        roots: Any = None if weights is None else _Roots(weights)
+        integers = X.dtype.char == "B" and weights is None
+        single = is_single(X.dtype) and not double
+        dtype: Any = FLOAT32 if integers else working_type(X.dtype, single)
+        shift = _sample_medians(X)
+        for _ in range(_MOST_PASSES):
+            operand = Operand(X, shift, None, None, roots)
+            products, sums = real_scatter(operand, dtype, integers, report)
+            mean = np.empty(len(sums))
+            smallest, largest, cancelled = covariance.recentre(
+                products, sums, weight, shift.view(FLOAT64), mean
+            )
+            if dtype.kind == "c":
+                products, sums, mean = hermitian(products), sums.view(complex), mean.view(complex)
+            if not (smallest > SMALLEST_SINGLE * count and largest < LARGEST_SINGLE):
+                if single and not (largest < np.inf and self._no_underflow(products, sums, count)):
+                    self.check_finite()
+                    return self.moments(weights, double=True, report=False)
+                if cancelled <= _MOST_CANCELLED or not largest < np.inf or cancelled == np.inf:
+                    self._check_range(products.diagonal().real, sums)
+            if cancelled <= _MOST_CANCELLED:
+                break
+            shift = np.rint(mean) if integers else mean.astype(dtype).astype(mean.dtype)
+            report = False
+        epsilon = EPSILON32 if single else EPSILON64
+        return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype))
+
+    def _no_underflow(self, products: Array, offset: Array, count: int) -> bool:
+        """Whether every column that varies is large enough for float32 products."""
+        squares = products.diagonal().real
+        tiny = np.flatnonzero(squares < SMALLEST_SINGLE * count)
+        if not tiny.size:
+            return True
+        # A constant column has no offset, and no product with any column.
+        if offset[tiny].any() or products[tiny].any() or products[:, tiny].any():
+            return False
+        return tiny.size < len(squares) or not self._widest_range()
+
+    def centred(
+        self,
+        weights: Array | None,
+        columns: ColumnMoments | None,
+        scale: Array | None,
+        *,
+        single: bool = False,
+        implicit: bool = False,
+    ) -> Centred:
+        shift, mean = None, np.zeros(self.shape[1]) if columns is None else columns.mean
+        if columns is not None and not implicit:
+            shift = np.rint(mean) if self.dtype.char == "B" else mean
+            shift = shift.astype(working_type(self.dtype, single))
+            mean = (mean - shift) + columns.mean_low
+        return Centred.of(Operand(self.values, shift), mean, weights, scale, single)
+
+    def project(
+        self,
+        W: Array,
+        dtype: np.dtype[Any],
+        shift: Array | None = None,
+        scale: Array | None = None,
+        out_scale: Array | None = None,
+        offset: Array | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        X, W, n = self.values, np.asarray(W, dtype), self.shape[0]
+        if out is None:
+            out = np.empty((n, len(W)), dtype)
+        small = type(X) is np.ndarray and n * W.size < WORK_PER_THREAD
+        if small and self.dtype in NATIVE and dtype in NATIVE:  # a few rows must cost microseconds
+            finite = projection.project(
+                (
+                    X,
+                    None if shift is None else np.ascontiguousarray(shift, dtype),
+                    None if scale is None else np.ascontiguousarray(scale, dtype),
+                    None,
+                    None,
+                ),
+                W,
+                out,
+                None if out_scale is None else np.ascontiguousarray(out_scale, FLOAT64),
+                None if offset is None else np.ascontiguousarray(offset, FLOAT64),
+            )
+            advance(n)
+        else:
+            operand = Operand(X, shift, scale)
+            finite = all(
+                multiply(operand.block(run), W, out[run], out_scale, offset, report=True)
+                for run in self._runs()
+            )
+        if not finite:
+            self._raise_overflow(dtype)
+        return out
+
+    def dense(self, rows: slice = slice(None)) -> Array:
+        return np.asarray(self.values[rows])
+
+    def take(self, rows: Array | slice = slice(None)) -> Matrix:
+        return DenseMatrix(np.array(self.dense()[rows], order="C"))
+
+    def sample(self, count: int) -> Array:
+        return self.dense(slice(None, None, max(1, self.shape[0] // count)))
+
+    def rows_with_gaps(self) -> Array:
+        n, d = self.shape
+        gappy = np.zeros(n, bool)
+        if self.dtype.kind in "fc":
+            for span in spans(0, n, max(1, _SCAN_CELLS // d)):
+                gappy[span] = np.isnan(self.dense(span)).any(axis=1)
+        return np.flatnonzero(gappy)
+
+    def _runs(self) -> list[slice]:
+        """The runs of rows that are brought into memory at a time."""
+        return [slice(None)]
+
+    def _column_sums(self, weights: Array | None, shift: Array) -> tuple[Array, Array]:
+        roots = None if weights is None else np.sqrt(weights)
+        return column_sums(Operand(self.values, shift, row_scale=roots))
+
+    def _residual_norms(self, W: Array, shift: Array | None, scale: Array | None) -> Array:
+        return residual_norms(Operand(self.values, shift, scale), W)
+
+
+class DiskMatrix(DenseMatrix):
+    """An array that only gives slices of itself, such as HDF5's or Zarr's."""
+
+    def moments(
+        self, weights: Array | None = None, *, double: bool = False, report: bool = True
+    ) -> Moments:
+        parts = (
+            DenseMatrix(self.dense(run)).moments(
+                None if weights is None else weights[run], double=double, report=report
+            )
+            for run in self._runs()
+            if weights is None or weights[run].any()
+        )
+        try:
+            return reduce(Moments.merge, parts)
+        except ValueError:
+            self.check_finite()  # to count the row from the top of the file
+            raise
+
+    def sample(self, count: int) -> Array:
+        return Matrix.sample(self, count)
+
+    def _runs(self) -> list[slice]:
+        """In whole chunks, so that none is decoded twice."""
+        unit = (getattr(self.values, "chunks", None) or (1,))[0]
+        rows = _DISK_BYTES // (self.shape[1] * self.dtype.itemsize)
+        return spans(0, self.shape[0], max(1, rows // unit) * unit)
+
+    def _widest_range(self) -> float:
+        return max(DenseMatrix(self.dense(run))._widest_range() for run in self._runs())

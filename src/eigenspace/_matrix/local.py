@@ -1,0 +1,32 @@
+"""Making a `Matrix` of rows that have been read, and of several matrices."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .._input.frames import is_sparse
+from .base import Matrix
+from .dense import DenseMatrix, DiskMatrix
+from .sparse import SparseMatrix
+
+
+def as_matrix(rows: Any) -> Matrix:
+    """The class for a result of `read_rows`."""
+    if isinstance(rows, np.ndarray):
+        return DenseMatrix(rows)
+    return SparseMatrix(rows) if is_sparse(rows) else DiskMatrix(rows)
+
+
+def concatenate(parts: list[Matrix], axis: int = 0) -> Matrix:
+    """The parts joined in memory. It is sparse if any is, unless any is complex."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(part.nnz is None for part in parts) or any(part.dtype.kind == "c" for part in parts):
+        return DenseMatrix(np.concatenate([part.dense() for part in parts], axis))
+    from scipy import sparse
+
+    # SciPy has no sparse float16.
+    dtype = functools.reduce(np.promote_types, (part.dtype for part in parts), np.dtype("f"))
+    blocks = [sparse.csr_array(part.values.astype(dtype)) for part in parts]
+    return SparseMatrix(sparse.hstack(blocks, "csr") if axis else sparse.vstack(blocks, "csr"))

@@ -1,0 +1,27 @@
+"""From a user's container to the class for its kind."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._base.types import Array
+from .._input.arrays import read_rows
+from .._input.frames import feature_names
+from .base import Matrix
+from .dask import DaskMatrix, is_dask
+from .dense import DenseMatrix
+from .local import as_matrix
+
+# Callers tell these apart by `one_pass`: whether the rows are gone once they have been read.
+Source: TypeAlias = Matrix | DaskMatrix
+
+
+def read_matrix(X: Any, min_rows: int = 1) -> tuple[Source, Array | None]:
+    """The rows of `X`, unread, and the names of its columns if it has any."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
+        return DenseMatrix(X), None  # the usual case: one row is projected in microseconds
+    if is_dask(X):
+        lazy = DaskMatrix(X)
+        return lazy, feature_names(X, lazy.shape[1]) if lazy.shape[1] else None
+    rows = read_rows(X, sparse=True, on_disk=True, allow_complex=True, min_rows=min_rows)
+    return as_matrix(rows), feature_names(X, rows.shape[1])

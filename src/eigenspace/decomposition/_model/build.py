@@ -1,0 +1,65 @@
+"""From a solver's solution to the fitted model."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._base.types import Array
+from ..._linalg.solvers import Solution
+from ..._linalg.solvers.finish import components
+from ..._matrix.base import Matrix
+from ..._matrix.operand import result_type
+from .._rank.choice import Choice, count_kept
+from .model import Model
+from .tail import tail_variance
+
+_SINGLE = np.finfo(np.float32)
+
+
+def build_model(
+    solution: Solution,
+    choice: Choice,
+    input_type: np.dtype[Any],
+    X: Matrix | None = None,
+    weights: Array | None = None,
+) -> Model:
+    """Give the rows too, if they can be read again."""
+    problem, pairs = solution.problem, solution.pairs
+    columns, scale, divisor = problem.columns, problem.scale, problem.divisor
+    total = float(pairs.values.sum()) if pairs.complete else problem.total
+    k = count_kept(choice, solution, total)
+    values = pairs.values[:k]
+    if len(values) < k:  # the null directions
+        values = np.pad(values, (0, k - len(values)))
+    vectors, variances = components(solution, k), values / divisor
+    tail = tail_variance(problem, values, vectors, total, input_type, X, weights) / divisor
+    outline = pairs.outline
+    outline[:2] /= divisor
+
+    dtype = result_type(input_type)
+    real = np.float32 if dtype.char in "fF" and _fit_in_single(variances, scale) else np.float64
+    return Model(
+        components=np.ascontiguousarray(vectors, dtype),
+        mean=problem.mean.astype(dtype),
+        scale=None if scale is None else scale.astype(real),
+        explained_variance=variances.astype(real, copy=False),
+        explained_variance_ratio=(values / (total or 1)).astype(real, copy=False),
+        singular_values=np.sqrt(values).astype(real, copy=False) if columns else None,
+        noise_variance=tail / max(problem.most - k, 1),
+        tail_variance=tail,
+        outline=outline,
+        observed=1.0,
+        count=int(columns.count) if columns else 0,
+        weight=float(columns.weight) if columns else 0.0,
+        ddof=problem.request.ddof,
+        center=problem.request.center,
+        solver=solution.solver,
+    )
+
+
+def _fit_in_single(variances: Array, scale: Array | None) -> bool:
+    """Whether float32 holds the variances; it need not, though it held the data."""
+    squares = variances[variances > 0]
+    if scale is not None:
+        squares = np.append(squares, scale**2)
+    return not squares.size or bool(_SINGLE.tiny <= squares.min() and squares.max() <= _SINGLE.max)
