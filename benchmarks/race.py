@@ -142,7 +142,8 @@ class _Lane:
         """Its time, scaled up from the trial. The build, timed with one query, is not scaled."""
         build = _timed(self.function, self.work[:1])[0] if self.race.counts_build else 0
         seconds = _timed(self.function, self.work[: self.race.trial])[0]
-        search = max(0, seconds - build) * len(self.work) / self.race.trial
+        count = self.work.shape[0] if hasattr(self.work, "shape") else len(self.work)
+        search = max(0, seconds - build) * count / self.race.trial
         return (min(build, seconds) + search) / self.race.calls, seconds
 
     def is_ruled_out(self, outcome):

@@ -98,7 +98,7 @@ def changes(name, points, queries, k, change):
     n, rows = len(points), queries[: min(CHANGES, len(points) // 2)]
     old = np.random.default_rng(0).choice(n, len(rows), replace=False)
     ids = n + np.arange(len(rows)) if change == "add" else old
-    asked = rows + points[old]
+    asked = rows + 0.9 * points[old]  # equal weights would make unit rows tie
 
     def use(library, change=change, ids=ids, ask=True):
         index = library.holding(points)
