@@ -24,9 +24,11 @@ NAMES = list("abcdef")
 LABELS = ["ada", "bo", "cy"] * 4
 
 
-def recognizer(**options):
+def recognizer(has_scores=True, **options):
     model = es.FaceRecognizer(4, **options)
     model.fit(X.reshape(12, 2, 3), LABELS, paths=[f"{at}.png" for at in range(12)])
+    if not has_scores:
+        model._restore(model._state() | {"scores": None})
     return model.enroll(NEW[0].reshape(2, 3) + 0.1, ("di", 4)).forget("bo")
 
 
@@ -56,6 +58,8 @@ MODELS = {
     "faces-eigen": lambda: recognizer(threshold=2.0, unknown_label="?"),
     "faces-fisher": lambda: recognizer(method="fisher", threshold="auto"),
 }
+# Format 1 has no PCA scores for a Fisher model, so there `forget` left the space as it was.
+RELEASED = {"saved-v1/faces-fisher": lambda: recognizer(False, method="fisher", threshold="auto")}
 FIXTURES = sorted(Path(__file__).parent.glob("saved-v*/*.npz"))
 
 
@@ -106,10 +110,12 @@ def test_a_loaded_model_behaves_like_the_original(name, mmap, tmp_path):
 
 @pytest.mark.parametrize("mmap", [False, True])
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.filterwarnings("ignore:This Fisher model")
 def test_released_files_open(path, mmap):
     # Another processor or LAPACK wrote the file, so the fits agree only to rounding.
     tolerance = 1e-4 if "float32" in path.stem else 1e-9
-    assert_same(es.load(path, mmap=mmap), MODELS[path.stem](), tolerance)
+    fresh = RELEASED.get(f"{path.parent.name}/{path.stem}", MODELS[path.stem])()
+    assert_same(es.load(path, mmap=mmap), fresh, tolerance)
 
 
 @pytest.mark.parametrize("name", MODELS)

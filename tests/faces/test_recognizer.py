@@ -144,7 +144,9 @@ def test_enroll_and_forget(method):
     model = fitted(method=method)
     eigenfaces = model.eigenfaces_.copy()
     new = pictures([20], 3, seed=1)[0]
-    model.enroll(new[:2], "a longer name", paths=["x.png", "y.png"]).forget(0)
+    model.enroll(new[:2], "a longer name", paths=["x.png", "y.png"])
+    assert_array_equal(model.eigenfaces_, eigenfaces)
+    model.forget(0)
     assert model.classes_.tolist() == [1, 2, 3, 4, 5, "a longer name"]
     assert model.predict(new[2]) == "a longer name"
     found = model.identify(new[1], top=9)
@@ -152,7 +154,40 @@ def test_enroll_and_forget(method):
     model.forget("a longer name").enroll(new[0], ("one", "label")).enroll(new[1:], [1, 7])
     assert model.identify(new, 1).indices.ravel().tolist() == [26, 27, 28]
     assert model.predict(new).tolist() == [("one", "label"), 1, 7]
-    assert_array_equal(model.eigenfaces_, eigenfaces)
+
+
+@both_methods
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+def test_a_picture_has_the_same_answer_alone_and_in_any_batch(method, dtype, isa):
+    images = np.random.default_rng(0).integers(0, 256, (200, 25, 25)).astype(dtype)
+    labels = np.arange(200) % 9
+    model = es.FaceRecognizer(9, method=method, threshold=0).fit(images[:97], labels[:97])
+    together = model.identify(images).distances
+    for part in (slice(96, 97), slice(98, 101), slice(3, 100), slice(6, 199)):
+        assert_array_equal(model.identify(images[part]).distances, together[part])
+    assert [model.predict(image) for image in images[94:99]] == [*labels[94:97], None, None]
+
+
+@pytest.mark.parametrize(("trained", "asked"), [(1, 1 / 255), (1 / 255, 1), (1, 257), (1, 1 / 60)])
+def test_pictures_on_another_scale_of_grey_are_refused(trained, asked):
+    images, labels = pictures(range(6), 4)
+    images = images.astype(float)
+    model = pickle.loads(pickle.dumps(es.FaceRecognizer().fit(images * trained, labels)))
+    ranges = [
+        f"{images.min() * unit:.5g} to {images.max() * unit:.5g}" for unit in (asked, trained)
+    ]
+    for call in (model.predict, model.identify, model.reconstruct, lambda x: model.enroll(x, 9)):
+        with pytest.raises(ValueError, match=".*".join(ranges)):
+            call(images * asked)
+    for dim in (0, 1 / 49, 49):
+        assert len(model.predict(images * trained * dim)) == 24
+
+
+def test_strangers_are_scored_by_the_unknown_label():
+    new = pictures([2, 30], 1, seed=1)[0]
+    assert fitted(threshold=100).score(new, [2, None]) == 1
+    with pytest.raises(ValueError, match="missing label"):
+        fitted().score(new, [2, None])
 
 
 def test_grid_search():
@@ -172,6 +207,8 @@ WITH_NAN = np.where(np.arange(6)[:, None, None] == 4, np.nan, IMAGES)
         (lambda m: m.fit(IMAGES[0], ["ada"]), "one label for each"),
         (lambda m: m.fit([IMAGES[0], IMAGES[1].T], [0, 1]), "Picture 1 .* size option"),
         (lambda m: m.fit(IMAGES, [0, 0, 1, 1, np.nan, 2]), "missing label .* row 4"),
+        (lambda m: m.fit(IMAGES, [0, 0, 1, 1, None, None]), "missing label .* row 4"),
+        (lambda m: m.fit(IMAGES, np.linspace(0, 1, 6).astype(object)), "continuous"),
         (lambda m: m.fit(IMAGES, LABELS, paths=["a"]), "paths has 1"),
         (lambda m: m.fit(WITH_NAN, LABELS), "NaN at row 4"),
         (lambda m: m.fit(IMAGES * 1j, LABELS), "complex"),

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._base.execution import advance, unreported
 from .._input.encoder import encode
 from .._load import load
 from ..faces import FaceRecognizer
-from ..faces._images import Images, label_pictures, list_files, read_pictures
+from ..faces._images import Images, label_pictures, list_files, read_files
 from ..faces._splits import folds
 from ._figures import prepare_figures, write_figures
 from ._terminal import Report, accuracy_cells, progress, table
@@ -18,8 +19,8 @@ from ._terminal import Report, accuracy_cells, progress, table
 def read_folder(options: Namespace) -> Images:
     """`load_images` with the command's options and a progress bar."""
     files = list_files(options.folder)
-    with progress(len(files), "Reading", "files") as tick:
-        return label_pictures(options.folder, files, options.size, options.label, tick)
+    with progress(len(files), "Reading", "files"):
+        return label_pictures(options.folder, files, options.size, options.label)
 
 
 def train(options: Namespace) -> Report:
@@ -60,8 +61,8 @@ def identify(options: Namespace) -> Report:
     for path in options.pictures:
         path.stat()  # a missing file is an error, whatever its suffix
         files += list_files(path) if path.is_dir() else [path]
-    with progress(len(files), "Reading", "files") as tick:
-        images, paths = read_pictures(files, model.mean_face_.shape, tick)
+    with progress(len(files), "Reading", "files"):
+        images, paths = read_files(files, model.mean_face_.shape)
     if not paths:
         raise ValueError(f"There are no pictures in {', '.join(map(str, options.pictures))}.")
 
@@ -99,16 +100,16 @@ def evaluate(options: Namespace) -> Report:
     masks = folds(images, codes, options.folds)
     tested = int(np.sum(masks))
     results: list[dict[str, Any]] = []
-    with progress(len(masks) * len(options.components), "Evaluating", "fits") as tick:
+    with progress(len(masks) * len(options.components), "Evaluating", "fits"):
         for k in options.components:
             right = used = 0
             for held_out in masks:
                 model = FaceRecognizer(k, method=options.method)
-                model.fit(images[~held_out], labels[~held_out])
-                right += int(np.sum(model.predict(images[held_out]) == labels[held_out]))
+                with unreported():
+                    model.fit(images[~held_out], labels[~held_out])
+                    right += int(np.sum(model.predict(images[held_out]) == labels[held_out]))
                 used = max(used, model.n_components_)
-                if tick:
-                    tick(1)
+                advance(1)
             results.append({"components": used, "right": right, "accuracy": right / tested})
             if used < k:  # the rank is reached: larger k would repeat this row
                 break

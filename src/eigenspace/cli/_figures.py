@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import plot
+from .._base.execution import advance, unreported
 from .._base.types import Array
 from ..decomposition import PCA
 from ..faces import FaceRecognizer
@@ -41,19 +42,19 @@ def write_figures(
     from matplotlib.figure import Figure
 
     plots, written = _plots(model, images, labels, held_out), []
-    with progress(len(plots), "Drawing", "figures") as tick:
+    with progress(len(plots), "Drawing", "figures"):
         for title, draw in plots.items():
             name = draw.func.__name__
             figure = Figure(figsize=(8, 6), layout="constrained")
             try:
-                draw(ax=figure.add_subplot(title=title))
+                with unreported():
+                    draw(ax=figure.add_subplot(title=title))
             except ValueError as error:  # too few pictures or components for this plot
                 warnings.warn(f"Left out the {name} figure: {error}", stacklevel=1)
             else:
                 written.append(str(folder / f"{name}.png"))
                 figure.savefig(written[-1], dpi=120)
-            if tick:
-                tick(1)
+            advance(1)
     text = f"{report.text}\n\nWrote {len(written)} figures to {folder}"
     return Report({**report.data, "figures": written}, text)
 

@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._base.progress import progress_bar
-from .._base.types import Tick
+from .._base.execution import reporting
 
 
 class Report(NamedTuple):
@@ -43,7 +42,7 @@ def accuracy_cells(right: int, tested: int) -> list[str]:
     return [f"{right} of {tested}", f"{right / tested:.1%}"]
 
 
-def progress(total: int, label: str, unit: str) -> contextlib.AbstractContextManager[Tick | None]:
-    """A progress bar, if someone is watching and tqdm is installed."""
+def progress(total: int, label: str, unit: str) -> contextlib.AbstractContextManager[None]:
+    """A context with a progress bar, if someone is watching and tqdm is installed."""
     shown = sys.stderr.isatty() and importlib.util.find_spec("tqdm") is not None
-    return progress_bar(shown, total, label, unit)
+    return reporting(None, shown, total, label, unit)

@@ -1,4 +1,14 @@
-"""Recognising aligned pictures, and reading them from folders."""
+"""Recognising aligned pictures, and reading them from folders.
+
+_recognizer    `FaceRecognizer`: arguments and checks
+_gallery       the known pictures with their ids: search, enrolment and erasure
+_saved         the gallery as a saved model's keys
+_space         eigenfaces and Fisher's discriminant
+_calibration   the threshold for strangers, by cross-validation
+_splits        folds that keep the copies of a picture together
+_images        `load_images`: a folder's files and their labels
+_decode        one file; `_input/pictures.py` makes it grey
+"""
 
 from ._images import load_images
 from ._recognizer import FaceRecognizer

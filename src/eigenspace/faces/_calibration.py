@@ -37,8 +37,9 @@ def calibrate(rows: Array, codes: Array, n_components: int | None, method: str) 
         gallery = ~(strangers | probes)
         if gallery.all() or gallery.sum() < 2:
             continue
-        space, points = fit_space(rows[gallery], codes[gallery], n_components, method)
-        distances = DenseEngine(points).search(space.embed(rows[~gallery]), Nearest(1)).distances
+        space, scores = fit_space(rows[gallery], codes[gallery], n_components, method)
+        queries = space.points(space.scores(rows[~gallery]))
+        distances = DenseEngine(space.points(scores)).search(queries, Nearest(1)).distances
         known.append(distances[probes[~gallery]])
         strange.append(distances[strangers[~gallery]])
     return equal_error_point(np.concatenate(known), np.concatenate(strange))

@@ -1,6 +1,10 @@
 """The known pictures: where they lie, whom they show and where they came from."""
 
-from typing import Any, Self
+import contextlib
+import functools
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -9,68 +13,121 @@ from .._base.types import Array
 from .._input.encoder import encode, joined
 from .._search.dense import DenseEngine
 from .._search.query import Nearest
+from ._calibration import calibrate
+from ._space import Space
 
 # Neighbours held at once while looking for distinct people: some tens of megabytes.
 _BLOCK_NEIGHBOURS = 2**20
 
 
-class Gallery:
-    """Never changed once made, so a query during `enroll` sees the old people or the new.
+class Records(NamedTuple):
+    """What is kept of each picture, besides its place in the space."""
 
-    Pictures are numbered as they arrive, from 0 to `issued - 1`, and keep their `numbers`
-    when others are removed. `paths` holds a string or None for each.
+    labels: Array
+    paths: Array  # a string or None
+    ranges: Array  # (n, 2): its darkest and brightest level
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """All of a fitted recogniser. It never changes, so a query sees one state from end to end.
+
+    Pictures take the `ids` up to `next_id` as they arrive, and keep them when others are removed.
     """
 
-    def __init__(
-        self, index: DenseEngine, labels: Array, paths: Array, numbers: Array, issued: int
-    ) -> None:
-        self.index = index
-        self.labels = labels
-        self.paths = paths
-        self.numbers = numbers
-        self.issued = issued
-        self.classes, self.codes = encode(labels)
+    space: Space
+    engine: DenseEngine
+    scores: Array | None  # on the eigenfaces; a Fisher model from a format 1 file has none
+    records: Records
+    ids: Array
+    next_id: int
+    threshold: float | None = None  # if one was calibrated
+    correction: float | None = None  # see `_correction`; found when someone is first removed
 
     @classmethod
-    def of(cls, points: Array, labels: Array, paths: Array) -> Self:
+    def of(cls, space: Space, scores: Array, records: Records) -> Self:
         """A gallery of these pictures alone."""
-        return cls(DenseEngine(points), labels, paths, np.arange(len(labels)), len(labels))
+        engine = DenseEngine(space.points(scores))
+        return cls(space, engine, scores, records, np.arange(len(scores)), len(scores))
 
-    def including(self, points: Array, labels: Array, paths: Array) -> "Gallery":
-        """This gallery and more pictures."""
-        issued = self.issued + len(labels)
-        return Gallery(
-            self.index.extended(points),
-            joined(self.labels, labels),
-            np.concatenate([self.paths, paths]),
-            np.concatenate([self.numbers, np.arange(self.issued, issued)]),
-            issued,
-        )
+    @functools.cached_property
+    def encoding(self) -> tuple[Array, Array]:
+        """The distinct labels, and each picture's position among them."""
+        return encode(self.records.labels)
 
-    def excluding(self, label: Any) -> "Gallery":
-        """This gallery less one person."""
-        if (code := self.code_of(label)) is None:
-            raise ValueError(f"Nobody in the gallery has the label {label!r}.")
-        if not (kept := self.codes != code).any():
-            raise ValueError(f"Cannot forget {label!r}, the only person in the gallery.")
-        index = DenseEngine(self.index.points()[kept])
-        return Gallery(index, self.labels[kept], self.paths[kept], self.numbers[kept], self.issued)
+    @functools.cached_property
+    def grey_range(self) -> tuple[float, float]:
+        return float(self.records.ranges.min()), float(self.records.ranges.max())
 
     def code_of(self, label: Any) -> int | None:
-        """The position of `label` in `classes`, if it is there."""
-        return {known: code for code, known in enumerate(self.classes)}.get(label)
+        """The position of `label` among the distinct labels, if it is there."""
+        return {known: code for code, known in enumerate(self.encoding[0])}.get(label)
 
-    def best_people(self, points: Array, top: int) -> tuple[Array, Array]:
+    def including(self, rows: Array, records: Records) -> Self:
+        """This gallery and more pictures, in the same space."""
+        scores, next_id = self.space.scores(rows), self.next_id + len(rows)
+        return replace(
+            self,
+            engine=self.engine.extended(self.space.points(scores)),
+            scores=None if self.scores is None else np.concatenate([self.scores, scores]),
+            records=Records(*map(joined, self.records, records)),
+            ids=np.concatenate([self.ids, np.arange(self.next_id, next_id)]),
+            next_id=next_id,
+        )
+
+    def excluding(self, label: Any) -> Self:
+        """This gallery less one person, with all that was learnt worked out from the others."""
+        if (code := self.code_of(label)) is None:
+            raise ValueError(f"Nobody in the gallery has the label {label!r}.")
+        if not (kept := self.encoding[1] != code).any():
+            raise ValueError(f"Cannot forget {label!r}, the only person in the gallery.")
+        records = Records(*(column[kept] for column in self.records))
+        rest = replace(self, records=records, ids=self.ids[kept])
+        if self.scores is None:
+            warnings.warn(
+                "This Fisher model comes from a format 1 file, which lacks the PCA scores. The "
+                "label is forgotten, but only a new fit erases what was learnt from its pictures.",
+                stacklevel=3,
+            )
+            return replace(rest, engine=DenseEngine(self.engine.points()[kept]))
+        codes, threshold, correction = rest.encoding[1], self.threshold, self.correction
+        space, scores = self.space.refitted(self.scores[kept], codes)
+        if not space.pca.explained_variance_.any():
+            message = "Only one picture is left, which gives no eigenface to compare by. Fit again."
+            warnings.warn(message, stacklevel=3)
+        if threshold is not None:
+            correction = correction or self._correction(self.scores, threshold)
+            with contextlib.suppress(ValueError):  # Too few people are left, so it stays.
+                threshold = correction * calibrate(scores, codes, None, space.method)
+        engine = DenseEngine(space.points(scores))
+        return type(self)(
+            space, engine, scores, records, rest.ids, self.next_id, threshold, correction
+        )
+
+    def _correction(self, scores: Array, threshold: float) -> float:
+        """The threshold that the training pictures gave, over the one that their scores give.
+
+        Held-out scores still lie in a span that they helped to choose, which spreads them by
+        about a tenth and would let more strangers in. At full rank the ratio is 1.
+        """
+        trained = self.ids < self.space.pca.n_samples_
+        codes = self.encoding[1][trained]
+        with contextlib.suppress(ValueError, ZeroDivisionError):
+            return threshold / calibrate(scores[trained], codes, None, self.space.method) or 1.0
+        return 1.0
+
+    def best_people(self, rows: Array, top: int) -> tuple[Array, Array]:
         """The distance and position of the closest picture of each of the `top` closest people."""
-        top = min(top, len(self.classes))
+        points, (classes, codes) = self.space.points(self.space.scores(rows)), self.encoding
+        top = min(top, len(classes))
         # However they fall, this many pictures show at least `top` people.
-        enough = 1 + int(np.sort(np.bincount(self.codes))[::-1][: top - 1].sum())
+        enough = 1 + int(np.sort(np.bincount(codes))[::-1][: top - 1].sum())
         distances = np.empty((len(points), top))
         positions = np.empty((len(points), top), np.int64)
         for span in spans(0, len(points), max(1, _BLOCK_NEIGHBOURS // enough)):
-            near_distances, near = self.index.search(points[span], Nearest(enough)).table()
+            near_distances, near = self.engine.search(points[span], Nearest(enough)).table()
             # One key for each query and person; `unique` finds where each first occurs.
-            keys = self.codes[near] + len(self.classes) * np.arange(len(near))[:, None]
+            keys = codes[near] + len(classes) * np.arange(len(near))[:, None]
             is_repeat = np.ones(near.shape, bool)
             is_repeat.flat[np.unique(keys, return_index=True)[1]] = False
             chosen = np.argsort(is_repeat, axis=1, kind="stable")[:, :top]

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -10,9 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._base.arguments import is_integer
+from .._base.execution import advance
 from .._base.memory import require_memory
-from .._base.types import Array, Tick
+from .._base.types import Array
 from .._input.labels import label_array
+from .._input.pictures import check_one_scale
 from ._decode import MOST_PIXELS, Decoder
 from ._splits import originals
 
@@ -22,6 +25,10 @@ LabelRule: TypeAlias = str | re.Pattern[str] | Callable[[Path], Any] | None
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
 # How many files a warning names.
 _NAMED = 3
+# The words that name the parts of a data set, as in `Training`, `val2017` and `seg_test`.
+_SPLIT_WORD = re.compile(
+    r"train(ing)?|test(ing)?|val(id(ation|ate)?)?|eval(uation)?|dev|gallery|probes?|query|hold_?out"
+)
 
 
 class Images(NamedTuple):
@@ -35,7 +42,7 @@ class Images(NamedTuple):
 def load_images(
     folder: str | os.PathLike[str], *, size: tuple[int, int] | None = None, label: LabelRule = None
 ) -> Images:
-    """Read every picture under a folder, as upright 8-bit grey.
+    """Read every picture under a folder, as upright grey.
 
     Pictures are recognised by their content, whatever their suffix, and come in natural
     order (``2`` before ``10``). Hidden files and folders are ignored. Other files that are
@@ -55,14 +62,17 @@ def load_images(
 
     Returns
     -------
-    images : uint8 array of shape (n, height, width)
+    images : array of shape (n, height, width)
+        uint8, or float32 if any picture is deeper than 8 bits. Integers then run from 0 to 255
+        by the depth that each file declares, and floats are as in their files.
     labels : array of shape (n,)
     paths : list of `pathlib.Path`
 
     Raises
     ------
     ValueError
-        Naming a picture that is damaged, has another size or has over 80 million pixels.
+        Naming a picture that is damaged, has another size or has over 80 million pixels; a
+        float picture beside an integer one; or subfolders such as `train` and `test`.
 
     Examples
     --------
@@ -76,21 +86,19 @@ def load_images(
     >>> images.shape, labels.tolist()
     ((2, 4, 6), ['ada', 'bo'])
     """
-    return label_pictures(Path(folder), list_files(Path(folder)), size, label, None)
+    return label_pictures(Path(folder), list_files(Path(folder)), size, label)
 
 
 def label_pictures(
-    folder: Path,
-    files: Sequence[Path],
-    size: tuple[int, int] | None,
-    label: LabelRule,
-    tick: Tick | None,
+    folder: Path, files: Sequence[Path], size: tuple[int, int] | None, label: LabelRule
 ) -> Images:
-    """`load_images` on the `files` of `folder`, telling `tick` of each."""
+    """`load_images` on the `files` of `folder`."""
     label_of = _label_function(label, folder)
-    images, paths = read_pictures(files, size, tick)
+    images, paths = read_files(files, size)
     if not paths:
         raise ValueError(f"There are no pictures in {folder}.")
+    if label is None:
+        _check_subfolders(folder, paths)
     labels = label_array(label_of(path) for path in paths)
     loose = [str(path) for path in paths if path.parent == folder]
     if label is None and 0 < len(loose) < len(paths):
@@ -105,13 +113,45 @@ def label_pictures(
     return Images(images, labels, paths)
 
 
+def _check_subfolders(folder: Path, paths: Sequence[Path]) -> None:
+    """Object to subfolders that are parts of a data set, where they should be labels."""
+    inside: dict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        if parents := path.relative_to(folder).parts[:-1]:
+            inside[parents[0]].update(parents[1:2])
+    advice = (
+        "Give one of them as the folder, or label each picture by its own folder, with "
+        "load_images(folder, label=lambda path: path.parent.name), or by its name."
+    )
+    # Parts differ in that word alone, unlike the classes `bullet_train` and `test_tube`.
+    parts: dict[str, list[str]] = defaultdict(list)
+    for name in inside:
+        rest, found = _SPLIT_WORD.subn("", name.casefold(), 1)
+        if found:
+            parts[re.sub(r"[\W\d_]", "", rest)].append(name)
+    for names in parts.values():
+        words = {word[0] for name in names if (word := _SPLIT_WORD.search(name.casefold()))}
+        if len(words) > 1 and words & {"train", "training", "test", "testing", "gallery"}:
+            raise ValueError(
+                f"The subfolders {_some(names)} of {folder} are parts of a data set, but would "
+                f"be taken for labels. {advice}"
+            )
+    # Sessions with a folder for each person look like people with a folder for each session.
+    if inside and len(shared := set.intersection(*inside.values())) > len(inside):
+        warnings.warn(
+            f"The labels are the subfolders {_some(list(inside))}, and not the folders that each "
+            f"of them holds: {_some(sorted(shared, key=natural_key))}. Is that wrong? {advice}",
+            stacklevel=4,
+        )
+
+
 def list_files(folder: Path) -> list[Path]:
     """The visible files under `folder`, links followed, in natural order."""
 
     def walk(here: Path, above: frozenset[Path]) -> Iterator[Path]:
         if (real := here.resolve()) in above:  # a link back to a folder that we are inside
             return
-        for path in sorted(here.iterdir(), key=_natural):
+        for path in sorted(here.iterdir(), key=lambda path: natural_key(path.name)):
             if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS:
                 continue
             yield from walk(path, above | {real}) if path.is_dir() else [path]
@@ -119,30 +159,33 @@ def list_files(folder: Path) -> list[Path]:
     return list(walk(folder, frozenset()))
 
 
-def read_pictures(
-    files: Sequence[Path], size: tuple[int, ...] | None, tick: Tick | None
-) -> tuple[Array, list[Path]]:
-    """The pictures among `files`, stacked, and their paths."""
+def read_files(files: Sequence[Path], size: tuple[int, ...] | None) -> tuple[Array, list[Path]]:
+    """The pictures among `files`, stacked, and their paths. Progress counts files."""
     decoder = Decoder(_read_size(size))
-    images = np.empty((0, 0, 0), np.uint8)
+    images: Array = np.empty((0, 0, 0), np.uint8)
+    first_of_kind: dict[bool, object] = {}
     paths: list[Path] = []
     skipped = []
     for path in files:
-        pixels = decoder.read(path)
-        if tick:
-            tick(1)
-        if pixels is None:
+        picture = decoder.read(path)
+        advance(1)
+        if picture is None:
             skipped.append(str(path))
             continue
-        if not paths:
-            advice = "Pass a smaller size=(height, width)."
-            require_memory(len(files) * pixels.size, f"Loading {len(files):,} pictures", advice)
-            images = np.empty((len(files) - len(skipped), *pixels.shape), np.uint8)
-        elif pixels.shape != images.shape[1:]:
+        pixels = picture.levels
+        check_one_scale(first_of_kind, picture.is_float, path)
+        if paths and pixels.shape != images.shape[1:]:
             raise ValueError(
                 f"{path} has height and width {pixels.shape}, but {paths[0]} has "
                 f"{images.shape[1:]}. Use the size option to bring all pictures to one size."
             )
+        if not paths or pixels.itemsize > images.itemsize:
+            advice = "Pass a smaller size=(height, width)."
+            require_memory(len(files) * pixels.nbytes, f"Loading {len(files):,} pictures", advice)
+            earlier, images = images, np.empty((len(files), *pixels.shape), pixels.dtype)
+            if paths:
+                images[: len(paths)] = earlier[: len(paths)]
+            del earlier
         images[len(paths)] = pixels
         paths.append(path)
     if skipped:
@@ -184,9 +227,10 @@ def _label_function(label: LabelRule, folder: Path) -> Callable[[Path], Any]:
     return search
 
 
-def _natural(path: Path) -> tuple[list[str | int], str]:
-    pieces = re.split(r"(\d+)", path.name.casefold())
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path.name
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts `s2` before `s10`."""
+    pieces = re.split(r"(\d+)", name.casefold())
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
 
 
 def _some(names: list[str]) -> str:

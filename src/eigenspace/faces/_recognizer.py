@@ -1,31 +1,30 @@
 """The eigenface recogniser."""
 
 import math
-import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.arguments import check_choice, check_integer, check_number
 from .._base.estimator import Classifier
+from .._base.locks import writing
 from .._base.types import Array
-from .._input.arrays import read_numbers
 from .._input.encoder import encode, joined
-from .._input.frames import is_instance
 from .._input.labels import check_length, label_array, label_values, read_targets
-from .._search.dense import DenseEngine
+from .._input.pictures import read_pictures
 from ..decomposition import PCA
 from ._calibration import calibrate
-from ._decode import grey_pixels
-from ._gallery import Gallery
-from ._space import METHODS, Space, fit_space
+from ._gallery import Gallery, Records
+from ._saved import Paths, gallery_state, read_paths, restored_gallery
+from ._space import METHODS, fit_space
 
-Paths: TypeAlias = Iterable[str | os.PathLike[str]] | None
+# Peaks further apart than this are two scales of grey, such as 255 and 1, and not two exposures.
+_MOST_PEAK_RATIO = 50
 
 
-class Matches(NamedTuple):
+class Identification(NamedTuple):
     """What `FaceRecognizer.identify` returns."""
 
     labels: Array
@@ -101,6 +100,7 @@ class FaceRecognizer(Classifier):
         images : array of shape (n, height, width)
             At least two different pictures. Flattened or colour pictures work too.
         labels : sequence of n hashable values
+            None, NaN and fractional numbers are refused.
         paths : sequence of n paths or names, optional
             Kept, and saved, so that `identify` can name the matching picture.
         """
@@ -108,22 +108,20 @@ class FaceRecognizer(Classifier):
         count = None if count is None else check_integer("n_components", count)
         method = check_choice("method", self.method, METHODS)
         threshold = self._read_threshold()
-        pictures = _read_pictures(images)
+        pictures = _real_pictures(images)
         if pictures.ndim < 2 or len(pictures) < 2 or not pictures.size:
             raise ValueError(
                 "Training needs at least two different pictures, in an array of shape "
                 f"(n, height, width), but the shape is {pictures.shape}."
             )
         rows = pictures.reshape(len(pictures), -1)
-        labels, names = (
-            read_targets(labels, len(rows), "labels", single=True),
-            _read_paths(paths, len(rows)),
-        )
-        _, codes = encode(labels)
-        space, points = fit_space(rows, codes, count, method)
-        gallery = self._checked(Gallery.of(points, labels, names))
-        calibrated = calibrate(rows, codes, count, method) if threshold == "auto" else None
-        self._store(pictures.shape[1:], space, gallery, calibrated)
+        records = _records(rows, labels, paths)
+        _, codes = encode(records.labels)
+        gallery = self._checked(Gallery.of(*fit_space(pictures, codes, count, method), records))
+        if threshold == "auto":
+            gallery = replace(gallery, threshold=calibrate(rows, codes, count, method))
+        with writing(self):
+            self._store(gallery)
         return self
 
     def predict(self, images: ArrayLike) -> Any:
@@ -137,16 +135,21 @@ class FaceRecognizer(Classifier):
         -------
         labels : array of shape (n,), or one label
         """
-        rows, part = self._rows(images)
-        gallery, threshold = self._gallery, self.threshold_
-        distances, positions = gallery.best_people(self._space.embed(rows), 1)
-        choices, codes = gallery.classes, gallery.codes[positions[:, 0]]
-        if threshold is not None:
-            choices = joined(self._checked(gallery).classes, label_array([self.unknown_label]))
-            codes[distances[:, 0] > threshold] = -1
-        return choices[codes][part]
+        gallery = self._fitted()
+        rows, part = _rows(gallery, images)
+        return self._predict(gallery, rows)[part]
 
-    def identify(self, images: ArrayLike, top: int = 3) -> Matches:
+    def _predict(self, gallery: Gallery, rows: Array) -> Array:
+        threshold, (choices, codes) = self._threshold(gallery), gallery.encoding
+        distances, positions = gallery.best_people(rows, 1)
+        codes = codes[positions[:, 0]]
+        if threshold is not None:
+            self._checked(gallery)
+            choices = joined(choices, label_array([self.unknown_label]))
+            codes[distances[:, 0] > max(threshold, gallery.space.resolution)] = -1
+        return np.asarray(choices[codes])
+
+    def identify(self, images: ArrayLike, top: int = 3) -> Identification:
         """The closest few people to each picture, best first, whatever the threshold.
 
         Parameters
@@ -168,13 +171,12 @@ class FaceRecognizer(Classifier):
             From the picture to its reconstruction, in grey levels. It is large for a picture
             that is not a face.
         """
-        rows, part = self._rows(images)
-        gallery = self._gallery
-        distances, at = gallery.best_people(self._space.embed(rows), check_integer("top", top))
-        at, outside = at[part], np.sqrt(self.pca_.reconstruction_error(rows))[part]
-        return Matches(
-            gallery.labels[at], distances[part], gallery.numbers[at], gallery.paths[at], outside
-        )
+        gallery = self._fitted()
+        rows, part = _rows(gallery, images)
+        distances, at = (of[part] for of in gallery.best_people(rows, check_integer("top", top)))
+        outside = np.sqrt(gallery.space.pca.reconstruction_error(rows))[part]
+        labels, paths, _ = gallery.records
+        return Identification(labels[at], distances, gallery.ids[at], paths[at], outside)
 
     def reconstruct(self, images: ArrayLike) -> Array:
         """Each picture rebuilt from the mean face and the eigenfaces, neither rounded nor clipped.
@@ -187,15 +189,21 @@ class FaceRecognizer(Classifier):
         -------
         rebuilt : float array of the same shape
         """
-        rows, part = self._rows(images)
-        rebuilt = self.pca_.inverse_transform(self.pca_.transform(rows))
-        return np.asarray(rebuilt.reshape(len(rows), *self._shape)[part])
+        gallery = self._fitted()
+        (rows, part), pca = _rows(gallery, images), gallery.space.pca
+        rebuilt = pca.inverse_transform(pca.transform(rows))
+        return np.asarray(rebuilt.reshape(len(rows), *gallery.space.shape)[part])
 
     def score(self, images: ArrayLike, labels: Any) -> float:
-        """The share of `images`, of shape (n, height, width), for which `predict` is right."""
-        rows, _ = self._rows(images)
-        predicted = self.predict(rows.reshape(len(rows), *self._shape))
-        pairs = zip(predicted, read_targets(labels, len(rows), "labels", single=True), strict=True)
+        """The share of `images` for which `predict` is right. Strangers have `unknown_label`."""
+        gallery = self._fitted()
+        rows, _ = _rows(gallery, images)
+        truth = check_length(label_values(labels, "labels", single=True), len(rows), "labels")
+        # Only the model's own answers are excused from being valid classes.
+        answers = {*gallery.encoding[0], *[self.unknown_label] * (self.threshold is not None)}
+        others = label_array(0 if label in answers else label for label in truth)
+        read_targets(others, len(rows), "labels", single=True)
+        pairs = zip(self._predict(gallery, rows), truth, strict=True)
         # `==` would compare a NumPy label with each item of a tuple.
         return sum(guess in {label} for guess, label in pairs) / len(rows)
 
@@ -209,30 +217,29 @@ class FaceRecognizer(Classifier):
             A new person or a known one.
         paths : sequence of n paths or names, optional
         """
-        rows, _ = self._rows(images)
-        is_many = isinstance(label, list | range) or getattr(label, "ndim", 0) > 0
-        labels = read_targets(
-            label if is_many else [label] * len(rows), len(rows), "label", single=True
-        )
-        names = _read_paths(paths, len(rows))
-        gallery = self._gallery.including(self._space.embed(rows), labels, names)
-        self._gallery = self._checked(gallery)
+        is_many = isinstance(label, list | range) or len(getattr(label, "shape", ())) > 0
+        with writing(self):
+            gallery = self._fitted()
+            rows, _ = _rows(gallery, images)
+            records = _records(rows, label if is_many else [label] * len(rows), paths)
+            self._gallery = self._checked(gallery.including(rows, records))
         return self
 
     def forget(self, label: Any) -> Self:
-        """Remove one person's pictures from the gallery.
+        """Erase one person.
 
-        What `fit` learnt from them stays in the mean face, the eigenfaces, the discriminant
-        and the threshold, from which a likeness can be rebuilt. Only a new `fit` removes that.
+        The mean face, the eigenfaces, the discriminant and an "auto" threshold are worked out
+        again from the other pictures, enrolled ones included, as the eigenfaces rebuild them.
+        If they rebuild them whole, that equals a `fit` without the person. If not, the span of
+        the eigenfaces is still one that the person helped to choose, until the next `fit`.
         """
-        self._check_fitted()
-        self._gallery = self._gallery.excluding(label)
+        with writing(self):
+            self._gallery = self._fitted().excluding(label)
         return self
 
     @property
     def pca_(self) -> PCA:
-        self._check_fitted()
-        return self._space.pca
+        return self._fitted().space.pca
 
     @property
     def n_components_(self) -> int:
@@ -240,25 +247,32 @@ class FaceRecognizer(Classifier):
 
     @property
     def mean_face_(self) -> Array:
-        return self.pca_.mean_.reshape(self._shape)
+        space = self._fitted().space
+        return space.pca.mean_.reshape(space.shape)
 
     @property
     def eigenfaces_(self) -> Array:
-        return self.pca_.components_.reshape(-1, *self._shape)
+        space = self._fitted().space
+        return space.pca.components_.reshape(-1, *space.shape)
 
     @property
     def classes_(self) -> Array:
-        self._check_fitted()
-        return self._gallery.classes
+        return self._fitted().encoding[0]
 
     @property
     def threshold_(self) -> float | None:
+        return self._threshold(self._fitted())
+
+    def _fitted(self) -> Gallery:
         self._check_fitted()
+        return self._gallery
+
+    def _threshold(self, gallery: Gallery) -> float | None:
         if not isinstance(threshold := self._read_threshold(), str):
             return threshold
-        if self._calibrated is None:
+        if gallery.threshold is None:
             raise ValueError("threshold='auto' was set after training. Train again to calibrate.")
-        return self._calibrated
+        return gallery.threshold
 
     def _read_threshold(self) -> float | str | None:
         if isinstance(self.threshold, str):
@@ -272,93 +286,46 @@ class FaceRecognizer(Classifier):
             raise ValueError(f"unknown_label={self.unknown_label!r} is a known person's label.")
         return gallery
 
-    def _rows(self, images: ArrayLike) -> tuple[Array, Any]:
-        """The flattened pictures, and the index that gives a result their leading shape."""
-        self._check_fitted()
-        pictures = _read_pictures(images)
-        if pictures.shape == self._shape:
-            return pictures.reshape(1, -1), 0
-        if pictures.shape[1:] != self._shape or not len(pictures):
-            raise ValueError(
-                f"This recogniser takes one or more pictures of shape {self._shape}, but the "
-                f"input has shape {pictures.shape}. load_images resizes with its size option."
-            )
-        return pictures.reshape(len(pictures), -1), slice(None)
-
-    def _store(
-        self, shape: tuple[int, ...], space: Space, gallery: Gallery, calibrated: float | None
-    ) -> None:
-        self._shape = shape
-        self._space = space
+    def _store(self, gallery: Gallery) -> None:
         self._gallery = gallery
-        self._calibrated = calibrated
-        self._record_features(math.prod(shape), None)
+        self._record_features(math.prod(gallery.space.shape), None)
 
     def _state(self) -> dict[str, Any]:
-        gallery = self._gallery
-        return {
-            "image_shape": self._shape,
-            "pca": self._space.pca,
-            "discriminant": self._space.discriminant,
-            "calibrated_threshold": self._calibrated,
-            "points": gallery.index.points(),
-            "labels": gallery.labels,
-            "paths": gallery.paths.tolist(),
-            "indices": gallery.numbers,
-            "next_index": gallery.issued,
-        }
+        return gallery_state(self._gallery)
 
     def _restore(self, state: dict[str, Any]) -> None:
-        shape = tuple(check_integer("image_shape", length) for length in state["image_shape"])
-        pca, discriminant = state["pca"], state["discriminant"]
-        points, numbers = _read_pictures(state["points"]), state["indices"]
-        count, width = points.shape
-        if not (
-            isinstance(pca, PCA)
-            and pca.n_features_in_ == math.prod(shape)
-            and (width, pca.n_components_) == getattr(discriminant, "shape", (width, width))
-            and (discriminant is None or discriminant.dtype == np.float64)
-            and count > 0
-            and numbers.shape == (count,)
-            and numbers.dtype.kind == "i"
-        ):
-            raise ValueError("The pictures, the components and the gallery do not agree in shape.")
-        gallery = Gallery(
-            DenseEngine(points),
-            check_length(label_values(state["labels"], "labels", single=True), count, "labels"),
-            _read_paths(state["paths"], count),
-            numbers,
-            check_integer("next_index", state["next_index"], int(numbers.max()) + 1),
-        )
-        calibrated = state["calibrated_threshold"]
-        calibrated = None if calibrated is None else check_number("The threshold", calibrated)
-        self._store(shape, Space(pca, discriminant), gallery, calibrated)
+        self._store(restored_gallery(state))
 
 
-def _decoded(picture: Any) -> Any:
-    """A Pillow image as `load_images` reads it; NumPy would take a palette's indices for greys."""
-    return grey_pixels(picture.copy()) if is_instance(picture, "PIL.Image", "Image") else picture
-
-
-def _read_pictures(images: Any) -> Array:
-    if isinstance(images, list | tuple):
-        images = [_decoded(image) for image in images]
-        sizes = [getattr(image, "shape", None) for image in images]
-        for at, size in enumerate(sizes):
-            if size and sizes[0] and size != sizes[0]:
-                raise ValueError(
-                    f"Picture {at} has shape {size}, but picture 0 has {sizes[0]}. "
-                    "load_images brings pictures to one size with its size option."
-                )
-    pictures = read_numbers(_decoded(images), "images")
-    if pictures.dtype.kind == "c":
+def _real_pictures(images: ArrayLike) -> Array:
+    if (pictures := read_pictures(images)).dtype.kind == "c":
         raise ValueError("Pictures must be real, not complex.")
     return pictures
 
 
-def _read_paths(paths: Paths, count: int) -> Array:
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    names = [None] * count if given is None else [p if p is None else os.fsdecode(p) for p in given]
-    if len(names) != count:
-        raise ValueError(f"paths has {len(names)} entries for {count} pictures.")
-    return np.array(names, dtype=object)
+def _rows(gallery: Gallery, images: ArrayLike) -> tuple[Array, Any]:
+    """The flattened pictures, and the index that gives a result their leading shape."""
+    pictures, shape = _real_pictures(images), gallery.space.shape
+    is_single = pictures.shape == shape
+    if not is_single and (pictures.shape[1:] != shape or not len(pictures)):
+        raise ValueError(
+            f"This recogniser takes one or more pictures of shape {shape}, but the "
+            f"input has shape {pictures.shape}. load_images resizes with its size option."
+        )
+    given, known = (float(pictures.min()), float(pictures.max())), gallery.grey_range
+    peaks = sorted(max(-low, high) for low, high in (given, known))
+    # Black is the same on every scale, and what is not finite has an error of its own.
+    if 0 < _MOST_PEAK_RATIO * peaks[0] < peaks[1] < math.inf:
+        raise ValueError(
+            f"These pictures run from {given[0]:.5g} to {given[1]:.5g}, but the gallery's run "
+            f"from {known[0]:.5g} to {known[1]:.5g}. Bring them to the same scale of grey."
+        )
+    return pictures.reshape(-1, math.prod(shape)), 0 if is_single else slice(None)
+
+
+def _records(rows: Array, labels: Any, paths: Paths) -> Records:
+    return Records(
+        read_targets(labels, len(rows), "labels", single=True).copy(),
+        read_paths(paths, len(rows)),
+        np.column_stack([rows.min(axis=1), rows.max(axis=1)]).astype(np.float64),
+    )

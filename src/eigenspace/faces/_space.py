@@ -1,5 +1,7 @@
 """The space in which pictures are compared: eigenfaces, and Fisher's discriminant on top."""
 
+import contextlib
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,50 +9,105 @@ import numpy as np
 import scipy.linalg
 
 from .._base.types import Array
-from .._matrix.dense import DenseMatrix
+from .._input.arrays import raise_not_finite
+from .._matrix.operand import Operand
+from .._matrix.product import times
 from ..decomposition import PCA
 
 METHODS = ("eigen", "fisher")
+# A multiple of every float64 register tile's rows. A tile that is not full sums in another order.
+_TILE_ROWS = 24
+# A direction of the scores is real if it stands this many roundings above their norm.
+_RANK_ROUNDINGS = 64
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
-    """A fitted `pca`, and for Fisher the `(m, k)` discriminant that is applied to its scores."""
+    """The `pca` of pictures of one `shape`, and for Fisher the `(m, k)` discriminant of scores."""
 
+    shape: tuple[int, ...]
     pca: PCA
     discriminant: Array | None
 
-    def embed(self, rows: Array) -> Array:
-        """The float64 coordinates of flattened pictures."""
-        return self._from_scores(self.pca.transform(rows))
+    @property
+    def method(self) -> str:
+        return "eigen" if self.discriminant is None else "fisher"
 
-    def _from_scores(self, scores: Array) -> Array:
-        if self.discriminant is None:
-            return scores.astype(np.float64, copy=False)
-        return DenseMatrix(scores).project(self.discriminant, np.dtype(np.float64))
+    @functools.cached_property
+    def resolution(self) -> float:
+        """A distance that rounding cannot put between two copies of a picture."""
+        deviations = np.sqrt(self.pca.explained_variance_, dtype=np.float64)
+        spread = deviations if self.discriminant is None else self.discriminant * deviations
+        return float(np.sqrt(np.finfo(self.pca.components_.dtype).eps)) * _norm(spread)
+
+    def scores(self, rows: Array) -> Array:
+        """The float64 PCA scores of flattened pictures."""
+        return _project(rows, self.pca.components_, self.pca.mean_)
+
+    def points(self, scores: Array) -> Array:
+        """The coordinates in which distances are measured."""
+        return scores if self.discriminant is None else _project(scores, self.discriminant)
+
+    def refitted(self, scores: Array, codes: Array) -> tuple["Space", Array]:
+        """The space of the pictures that `scores` rebuild, and their scores in it.
+
+        No direction is kept in which they do not vary: it would show a picture that has gone.
+        """
+        old, dtype, centre = self.pca, self.pca.components_.dtype, scores.mean(axis=0)
+        _, singular, rotation = scipy.linalg.svd(scores - centre, full_matrices=False)
+        noise = _RANK_ROUNDINGS * float(np.finfo(dtype).eps) * _norm(scores)
+        k = max(1, int(np.count_nonzero(singular[: len(scores) - 1] > noise)))
+        # Any number of pictures has the scatter of k + 1 weighted ones, at a simplex's corners.
+        weight = max(len(scores) / (k + 1), 1)
+        lengths = np.where(singular > noise, singular, 0)[:k] / np.sqrt(weight)
+        corners = scipy.linalg.helmert(k + 1).T * lengths @ rotation[:k] @ old.components_
+        pca = _new_pca(k).fit(corners.astype(dtype), sample_weight=weight)
+        pca.mean_ = (old.mean_ + centre @ old.components_).astype(dtype)
+        shift = _project(old.mean_[None], pca.components_, pca.mean_)
+        scores = _project(scores, _project(pca.components_, old.components_)) + shift
+        discriminant = None
+        if self.discriminant is not None:
+            # With too few pictures for a discriminant, one number keeps the threshold's units.
+            discriminant = np.eye(k) * _norm(self.discriminant) / np.sqrt(old.n_components_)
+            with contextlib.suppress(ValueError):
+                discriminant = _discriminant(scores, codes)
+        return Space(self.shape, pca, discriminant), scores
 
 
 def fit_space(
-    rows: Array, codes: Array, n_components: int | None, method: str
+    pictures: Array, codes: Array, n_components: int | None, method: str
 ) -> tuple[Space, Array]:
-    """The space of these pictures of the people `codes`, and the pictures' coordinates in it."""
-    pca = _fit_pca(rows, n_components)
-    scores = pca.transform(rows)
-    space = Space(pca, _discriminant(scores, codes) if method == "fisher" else None)
-    return space, space._from_scores(scores)
-
-
-def _fit_pca(rows: Array, n_components: int | None) -> PCA:
-    """PCA with as many of `n_components` as the rank allows."""
-
-    def fit(count: int) -> PCA:
-        return PCA(count).set_output(transform="default").fit(rows)
-
+    """The space of these pictures of the people `codes`, and their PCA scores."""
+    rows = pictures.reshape(len(pictures), -1)
     most = min(len(rows) - 1, rows.shape[1], n_components or len(rows))
-    pca = fit(most) if most else None
+    pca = _new_pca(most).fit(rows) if most else None
     if pca is None or not (rank := int(np.count_nonzero(pca.explained_variance_))):
         raise ValueError("Training needs at least two different pictures.")
-    return pca if rank == most else fit(rank)
+    if rank < most:
+        pca = _new_pca(rank).fit(rows)
+    scores = _project(rows, pca.components_, pca.mean_)
+    discriminant = _discriminant(scores, codes) if method == "fisher" else None
+    return Space(pictures.shape[1:], pca, discriminant), scores
+
+
+def _new_pca(n_components: int) -> PCA:
+    return PCA(n_components).set_output(transform="default")
+
+
+def _project(rows: Array, directions: Array, mean: Array | None = None) -> Array:
+    """`(rows - mean) @ directions.T` in float64, each row with the same bits in any batch."""
+    full, wide = len(rows) - len(rows) % _TILE_ROWS, np.asarray(directions, np.float64)
+    parts = [rows[:full], np.resize(rows[full:], (_TILE_ROWS * (full < len(rows)), rows.shape[1]))]
+    product = np.concatenate([times(Operand(part, mean), wide) for part in parts])[: len(rows)]
+    if not np.isfinite(product).all():
+        raise_not_finite(rows, name="images")
+        raise ValueError("The pictures' values are so large that their scores overflow.")
+    return product
+
+
+def _norm(values: Array) -> float:
+    """The Frobenius norm, by the BLAS routine that neither overflows nor underflows."""
+    return float(scipy.linalg.norm(values.ravel()))
 
 
 def _discriminant(scores: Array, codes: Array) -> Array:
@@ -59,7 +116,7 @@ def _discriminant(scores: Array, codes: Array) -> Array:
     k, spare = scores.shape[1], len(scores) - len(counts)
     means = np.zeros((len(counts), k))
     np.add.at(means, codes, scores / counts[codes, None])
-    unit = np.abs(scores).max().astype(np.float64)  # keeps fourth powers within range
+    unit = np.abs(scores).max() or 1  # keeps fourth powers within range
     between, within = (_scatter(part / unit) for part in (means[codes], scores - means[codes]))
     if len(counts) < 2 or np.trace(within) <= np.finfo(scores.dtype).eps * np.trace(between):
         raise ValueError(

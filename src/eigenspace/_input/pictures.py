@@ -1,0 +1,190 @@
+"""Pillow images as upright grey levels, on one scale that no picture's own values set.
+
+Up to eight bits a sample, the levels are bytes. Deeper integers are float32 from 0 to 255, by the
+depth that the file declares, and floats stay as they are. Pillow is imported on use.
+"""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.types import Array
+from .arrays import read_numbers
+from .frames import is_instance
+
+# TIFF tags, and the values of them that change what a sample means.
+_BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT, _MAX_SAMPLE = 258, 262, 339, 341
+_WHITE_IS_ZERO, _SIGNED = 0, (2,)
+# Pillow's layouts of 16-bit colour, of which it keeps only each sample's high byte.
+_DEEP_COLOUR = ("RGB;16", "RGBA;16", "RGBX;16", "LA;16")
+_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+# libtiff gives samples in this machine's byte order, but Pillow swaps these as if it had not.
+_NATIVE_LAYOUTS = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF"}
+# The shares of red, green and blue in grey, by ITU-R BT.601, as Pillow has them for bytes.
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class Grey(NamedTuple):
+    """One picture. If it `is_float`, nothing says which level is white."""
+
+    levels: Array
+    is_float: bool
+
+
+def read_pictures(images: Any) -> Array:
+    """An array, a Pillow image or a list of either as one array of numbers."""
+    is_list = isinstance(images, list | tuple)
+    items = list(images) if is_list else [images]
+    first_of_kind: dict[bool, object] = {}
+    for at, item in enumerate(items):
+        if is_instance(item, "PIL.Image", "Image"):
+            items[at], is_float = grey_levels(item)
+            check_one_scale(first_of_kind, is_float, f"picture {at}")
+        size, first = (getattr(items[place], "shape", None) for place in (at, 0))
+        if size and first and size != first:
+            raise ValueError(
+                f"Picture {at} has shape {size}, but picture 0 has {first}. "
+                "load_images brings pictures to one size with its size option."
+            )
+    return read_numbers(items if is_list else items[0], "images")
+
+
+def check_one_scale(first_of_kind: dict[bool, object], is_float: bool, name: object) -> None:
+    """Note the picture `name` in `first_of_kind`, and refuse floats beside integers."""
+    first_of_kind.setdefault(is_float, name)
+    if len(first_of_kind) > 1:
+        raise ValueError(
+            f"Cannot put {first_of_kind[True]}, which holds floats, on one scale with "
+            f"{first_of_kind[False]}, which holds integers: floats do not say which value is "
+            "white. Convert the pictures to one kind."
+        )
+
+
+def grey_levels(image: Any, size: tuple[int, int] | None = None) -> Grey:
+    """A Pillow `image` laid over white, and resized to `size` (height, width) if that is given."""
+    from PIL import Image
+
+    layout = _layout(image)
+    if image.format == "PPM" and image.tile:
+        _refuse_converted_line_ends(image)
+    if layout in _NATIVE_LAYOUTS and (tile := image.tile[0]).codec_name == "libtiff":
+        image.tile = [tile._replace(args=(_NATIVE_LAYOUTS[layout], *tile.args[1:]))]
+    is_signed = getattr(image, "tag_v2", {}).get(_SAMPLE_FORMAT) == _SIGNED
+    if layout.startswith(_DEEP_COLOUR) and not image.tell():
+        grey = Image.fromarray(_deep_colour(image, layout))
+    elif image.mode in ("I", "F") or image.mode.startswith("I;16") or is_signed:
+        grey = Image.fromarray(_deep_grey(image, is_signed))
+    else:
+        grey = _byte_grey(image, layout)
+    levels = np.asarray(grey if size is None else grey.resize(size[::-1], Image.Resampling.LANCZOS))
+    if size is not None and grey.mode == "F" != image.mode:
+        levels = levels.clip(-255 * is_signed, 255)  # as the filter's overshoot is for bytes
+    return Grey(levels, image.mode == "F")
+
+
+def _layout(image: Any) -> str:
+    """Pillow's name for how the file stores a pixel, while that is still to be decoded."""
+    if image.format not in ("PNG", "PPM", "TIFF") or not image.tile:
+        return ""
+    codec, _, _, args = image.tile[0]
+    if codec == "ppm" and image.mode == "RGB" and args[1] > 255:
+        return "RGB;16B"
+    if image.format == "TIFF" and args[0] == "R" and image.tag_v2[_BITS_PER_SAMPLE][0] == 16:
+        # A plane for each colour, which Pillow would read as bytes.
+        return f"{image.mode};16{'L' if image.tag_v2.prefix == b'II' else 'B'}"
+    return str(args if isinstance(args, str) else args[0])
+
+
+def _refuse_converted_line_ends(image: Any) -> None:
+    """A binary Netpbm file has no checksum, so each CR put before an LF only shifts the pixels."""
+    codec, _, start, args = image.tile[0]
+    if codec == "ppm_plain":
+        return
+    is_double = image.mode == "I" or (codec == "ppm" and args[1] > 255)
+    bits = {"1": 1, "F": 32}.get(image.mode, 8 * len(image.getbands()) * (1 + is_double))
+    end = start + -(-image.width * bits // 8) * image.height
+    if image.fp.seek(0, os.SEEK_END) > end:
+        image.fp.seek(0)
+        data = image.fp.read(end + 1)
+        if data[start - 1 : start + 1] == b"\r\n" or 0 < data.count(b"\n") == data.count(b"\r\n"):
+            raise ValueError(
+                "The file was converted as if it were text (LF became CRLF), which shifts its "
+                "pixels. Copy it again from its source, as binary"
+            )
+
+
+def _upright(image: Any) -> Any:
+    """A copy of `image`, turned by its EXIF tag."""
+    from PIL import ImageOps
+
+    copy = image.copy()
+    # With the raw block gone, Pillow does not write the tags back, which fails on odd ones.
+    copy.getexif()
+    copy.info.pop("exif", None)
+    ImageOps.exif_transpose(copy, in_place=True)
+    return copy
+
+
+def _byte_grey(image: Any, layout: str) -> Any:
+    from PIL import Image
+
+    # Pillow brings a PNG's pixels to eight bits, but not the level that marks the hidden ones.
+    white = {"L;2": 3, "L;4": 15}.get(layout)
+    if white and image.info.get("transparency", 255) <= white:
+        image.info["transparency"] *= 255 // white
+    image = _upright(image)
+    if image.mode == "LAB":
+        return image.getchannel("L")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("L")
+
+
+def _deep_grey(image: Any, is_signed: bool) -> Array:
+    tags, samples = getattr(image, "tag_v2", {}), np.asarray(_upright(image))
+    # Pillow inverts only up to eight bits; like it, we take a TIFF without the tag as inverted.
+    is_inverted = bool(tags) and tags.get(_PHOTOMETRIC, _WHITE_IS_ZERO) == _WHITE_IS_ZERO
+    if image.mode == "F":
+        if not np.isfinite(samples).all():
+            raise ValueError("NaN and infinity are not grey levels")
+        black = np.float32(np.max(tags.get(_MAX_SAMPLE, 1)))
+        return np.asarray(black - samples if is_inverted else samples)
+    # Outside TIFF, Pillow's deep integers have 16 bits, even in the 32-bit mode "I".
+    white = 2 ** (tags.get(_BITS_PER_SAMPLE, (16,))[0] - is_signed) - 1
+    if tags:  # Pillow holds signed bytes as unsigned, and unsigned 32-bit samples as signed.
+        samples = samples.astype(f"{'i' if is_signed else 'u'}{samples.itemsize}")
+    levels = (white - samples if is_inverted else samples) * (255 / white)
+    if "transparency" in image.info:
+        levels[samples == image.info["transparency"]] = 255
+    return levels.astype(np.float32)
+
+
+def _deep_colour(image: Any, layout: str) -> Array:
+    """Decodes the file twice: in the other byte order, Pillow keeps each sample's low byte."""
+    from PIL import Image
+
+    def retold(tile: Any, layout: str) -> Any:
+        if image.format != "TIFF":
+            return tile._replace(codec_name=tile.codec_name.replace("ppm", "raw"), args=layout)
+        bands = tile.args[0].partition(";")[0]
+        return tile._replace(args=(bands + layout[-4:], *tile.args[1:]))
+
+    def decoded(layout: str) -> Array:
+        twin: Any = Image.open(image.fp, formats=[image.format])
+        twin.tile = [retold(tile, layout) for tile in twin.tile]
+        return np.asarray(_upright(twin))
+
+    if layout == "LA;16B":  # It has no other order, but its four bytes can pass for RGBA.
+        low = decoded("RGBA")[..., [1, 1, 1, 3]]
+    else:
+        low = decoded(layout[:-1] + _OTHER_BYTE_ORDER[layout[-1]])
+    samples = decoded(layout) * np.float32(256) + low
+    white = image.tile[0].args[1] if image.format == "PPM" else 2**16 - 1
+    levels = samples[..., :3] @ np.array(_LUMA) * (255 / white)
+    if image.mode == "RGBA":
+        levels += (255 - levels) * (1 - samples[..., 3] / white)
+    if "transparency" in image.info:
+        levels[(samples == image.info["transparency"]).all(axis=-1)] = 255
+    return np.asarray(levels, np.float32)
