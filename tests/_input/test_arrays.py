@@ -130,7 +130,7 @@ def test_bad_arrays_are_refused(X, fault):
 def test_sparse_input_becomes_compressed_with_each_cell_once():
     assert read_rows(sp.lil_array(np.eye(3)), sparse=True).format == "csr"
     csc = sp.csc_matrix(np.eye(3))
-    assert read_rows(csc, sparse=True) is csc
+    assert np.shares_memory(read_rows(csc, sparse=True).data, csc.data)
     repeated = sp.csr_array(([1.0, 2.0], [0, 0], [0, 2]), shape=(1, 2))
     assert read_rows(repeated, sparse=True).data.tolist() == [3]
     assert repeated.data.tolist() == [1, 2]
@@ -143,7 +143,7 @@ def test_sparse_input_becomes_compressed_with_each_cell_once():
 def test_on_disk_arrays_stay_unread_only_on_request(tmp_path):
     with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
         for stored in (file.create_dataset("x", data=LISTS), zarr.array(np.array(LISTS))):
-            assert read_rows(stored, on_disk=True) is stored
+            assert not isinstance(read_rows(stored, on_disk=True), np.ndarray)
             assert_array_equal(read_rows(stored), np.array(LISTS), strict=True)
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._input.arrays import read_rows, read_weights
+from .._input.arrays import PLAIN_TYPES, read_rows, read_weights
 from .._input.frames import feature_names
 from .._input.labels import read_responses
 from .._input.output import CONTAINERS, as_frame
@@ -54,6 +54,7 @@ class Estimator(MetadataConsumer, Saveable):
     _takes_sparse: ClassVar[bool] = False
     _takes_on_disk: ClassVar[bool] = False
     _takes_complex: ClassVar[bool] = False
+    _keeps_bfloat16: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, by name. None is an estimator, so `deep` has no effect."""
@@ -103,13 +104,14 @@ class Estimator(MetadataConsumer, Saveable):
             sparse=self._takes_sparse,
             on_disk=self._takes_on_disk,
             allow_complex=self._takes_complex,
+            bfloat16=self._keeps_bfloat16,
             min_rows=min_rows,
         )
         return rows, None if rows is X else feature_names(X, rows.shape[1])
 
     def _read_fitted(self, X: Any, min_rows: int = 1) -> Rows:
         """The rows of `X`, which must have the columns that the model was fitted on."""
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu":
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype in PLAIN_TYPES:
             # The usual case, in one step: a query of one row is over in microseconds.
             (n, width), state = X.shape, self.__dict__
             if (

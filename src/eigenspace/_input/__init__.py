@@ -1,1 +1,12 @@
-"""Turning any container of rows, labels or weights into what the layers above read."""
+"""Turning any container of rows, labels or weights into what the layers above read.
+
+    arrays      the way in for rows, numbers and weights, and the errors for bad ones
+    labels      the way in for labels and regression targets
+    encoder     labels as integer codes
+    containers  the cells of lists, masked arrays, tensors and sparse arrays
+    frames      the columns of pandas, polars and Arrow objects
+    disk        arrays that are read a slice at a time
+    output      results as frames
+
+No library of containers is imported: if a user passes one of its objects, it is loaded already.
+"""

@@ -1,16 +1,24 @@
 """Turning what users pass into rows that kernels read in place, or into a clear error."""
 
+import datetime
+import sys
 from typing import Any
 
 import numpy as np
 
 from .._base.threads import spans
-from .._base.types import Array, Rows
-from .frames import NUMERIC_KINDS, frame_values, is_sparse, object_values
+from .._base.types import BFLOAT16, Array, Rows
+from .containers import cells_of, compressed, is_instance, is_sparse, widened, zeros_and_ones
+from .disk import DiskArray, is_on_disk
+from .frames import column_cells, common_length, frame_columns, plain_frame
 
+# An array of one of these types needs no reading.
+PLAIN_TYPES = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
 # Cells looked at in one go when searching for a NaN: a few megabytes of work space.
 _SCAN_CELLS = 2**20
 _INFINITY_BITS = np.float64(np.inf).view(np.uint64)
+_SEQUENCES = (list, tuple, np.ndarray)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class MissingValueError(ValueError):
@@ -23,79 +31,133 @@ def read_rows(
     sparse: bool = False,
     on_disk: bool = False,
     allow_complex: bool = False,
+    bfloat16: bool = False,
     min_rows: int = 1,
 ) -> Rows:
-    """`X` as a 2-D numeric array, without a copy where it already is one.
+    """`X` as a 2-D numeric array in its own type, without a copy where it already is one.
 
-    Masked cells, `pd.NA` and nulls become NaN. Values are not scanned: kernels notice a NaN
-    as they go, and then call `raise_not_finite`.
+    Gaps become NaN. Values are not scanned: kernels notice a NaN as they go, and then call
+    `raise_not_finite`. The flags say what else the caller can read:
 
-    With `sparse`, SciPy input is returned as CSR or CSC; otherwise it is refused. With
-    `on_disk`, an HDF5 or Zarr array is returned unread; otherwise it is loaded.
+    - `sparse`: a canonical CSR or CSC array. Otherwise SciPy's arrays are refused.
+    - `on_disk`: a `DiskArray`, or an array in either byte order. Otherwise it is loaded.
+    - `bfloat16`: an array of `BFLOAT16`. Otherwise it becomes float32.
     """
-    if type(X) is not np.ndarray or X.dtype.kind not in "fiu":
-        X = _read_other(X, sparse, on_disk, allow_complex)
+    if type(X) is not np.ndarray or X.dtype not in PLAIN_TYPES:
+        X = _read_other(X, sparse, on_disk, bfloat16)
+        if X.dtype.kind == "c" and not (allow_complex and isinstance(X, np.ndarray)):
+            limit = " in sparse or on-disk arrays: pass a NumPy array" if allow_complex else " here"
+            raise ValueError(f"Complex data not supported{limit}.")
     shape = X.shape
     if len(shape) != 2 or shape[0] < min_rows or not shape[1]:
         raise _shape_error(shape, min_rows)
     return X
 
 
-def read_numbers(X: Any, name: str = "X") -> Array:
-    """Anything array-like as a numeric array of any shape, with NaN for its gaps."""
-    if (values := frame_values(X)) is not None:
-        X = values.toarray() if is_sparse(values) else values
-    elif isinstance(X, list | tuple) and any(hasattr(row, "mask") for row in X):
-        X = np.ma.array(X)
-    if hasattr(X, "mask") and np.ma.is_masked(X):
-        X = X.astype(X.dtype if X.dtype.kind in "fcO" else np.float64).filled(np.nan)
-    try:
-        array = np.asarray(X)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from error
-    if array.dtype.kind in "OSUT":
-        return object_values(array.astype(object, copy=False), name)
-    if array.dtype.kind not in NUMERIC_KINDS:
-        raise ValueError(f"{name} holds {array.dtype} values, not numbers.")
-    return array.view(np.uint8) if array.dtype.kind == "b" else array
+def _read_other(X: Any, sparse: bool, on_disk: bool, bfloat16: bool) -> Rows:
+    # A row of a backed CSC matrix cannot be read without all the others.
+    if on_disk and is_on_disk(X) and len(X.shape) == 2 and getattr(X, "format", None) != "csc":
+        stored = X if isinstance(X, DiskArray) else DiskArray(X)
+        if stored.dtype.kind in "iufc":
+            return stored
+    X = loaded(X)
+    if (values := plain_frame(X, sparse)) is not None:
+        X = values
+    if sparse and is_sparse(X):
+        return compressed(X) if X.ndim == 2 else X
+    X = read_numbers(X, bfloat16=bfloat16)
+    return X if on_disk or X.dtype.isnative else X.astype(X.dtype.newbyteorder("="))
 
 
-def is_on_disk(X: Any) -> bool:
-    """Whether `X` stores numbers and gives slices of them, but cannot compute (HDF5, Zarr)."""
-    return (
-        not hasattr(X, "__array_ufunc__")
-        and isinstance(getattr(X, "dtype", None), np.dtype)
-        and hasattr(X, "shape")
-        and hasattr(X, "__getitem__")
-        and not is_sparse(X)
-    )
+def loaded(X: Any) -> Any:
+    """`X` in memory, as its own library gives it. `np.asarray` would drop masks on the way."""
+    if is_instance(X, "anndata", "AnnData", "Raw"):
+        raise TypeError("An AnnData holds several matrices. Pass one of them, such as its .X.")
+    if hasattr(type(X), "__dask_graph__"):
+        X = X.compute()
+    if is_instance(X, "sparse", "SparseArray"):
+        return X.asformat("coo").to_scipy_sparse()
+    return X[:] if is_on_disk(X) else X
 
 
-def _read_other(X: Any, sparse: bool, on_disk: bool, allow_complex: bool) -> Rows:
-    if (values := frame_values(X)) is not None:
-        X = values.toarray() if is_sparse(values) and not sparse else values
+def read_cells(X: Any, name: str, bfloat16: bool = False) -> Array:
+    """Any dense container but a frame as an array. A gap in it is NaN, NaT or None."""
+    X = column_cells(loaded(X), name)
     if is_sparse(X):
-        if not sparse:
-            raise TypeError("Sparse input is not supported here. Make it dense with X.toarray().")
-        X = _compressed(X)
-    elif not (on_disk and is_on_disk(X) and X.dtype.kind in NUMERIC_KINDS):
-        X = read_numbers(X)
-    if X.dtype.kind == "c" and not (allow_complex and isinstance(X, np.ndarray)):
-        limit = " in sparse or on-disk arrays: pass a NumPy array" if allow_complex else " here"
-        raise ValueError(f"Complex data not supported{limit}.")
-    return X
+        raise TypeError(f"Sparse input is not supported here. Make it dense with {name}.toarray().")
+    X = read_items(X, name)
+    try:
+        return cells_of(X, bfloat16)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
 
 
-def _compressed(X: Rows) -> Rows:
-    """`X` as CSR or CSC with each cell stored once, as sums of squares need."""
-    if X.ndim != 2:
-        raise _shape_error(X.shape, 0)
-    if X.format not in ("csr", "csc"):
-        X = X.tocsr()
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
+def read_items(X: Any, name: str) -> Any:
+    """`X`, with each item read by itself if it is a list of masked rows, tensors or the like."""
+    if not isinstance(X, list | tuple):
+        return X
+    kinds = {k for k in set(map(type, X)) if hasattr(k, "__array__") and k is not np.ndarray}
+    if not (kinds := {kind for kind in kinds if not issubclass(kind, np.generic)}):
+        return X
+    return [read_cells(item, name)[()] if type(item) in kinds else item for item in X]
+
+
+def read_numbers(X: Any, name: str = "X", *, bfloat16: bool = False) -> Array:
+    """Anything array-like as a numeric array of any shape, with NaN for its gaps."""
+    if type(X) is np.ndarray and X.dtype in PLAIN_TYPES:
+        return X
+    X = loaded(X)
+    if (values := plain_frame(X)) is not None:
+        X = values
+    elif (columns := frame_columns(X)) is not None:
+        return _side_by_side([(where, _numbers(cells, where)) for where, cells in columns])
+    return _numbers(read_cells(X, name, bfloat16), name)
+
+
+def _side_by_side(columns: list[tuple[str, Array]]) -> Array:
+    for where, column in columns:
+        if column.ndim > 1:
+            if len(columns) == 1:
+                return column
+            raise ValueError(f"{where} holds lists, so it must be the only column given.")
+    return np.array([column for _, column in columns], ndmin=2).T
+
+
+def _numbers(cells: Array, where: str) -> Array:
+    kind = cells.dtype.kind
+    if kind in "iufc" or cells.dtype == BFLOAT16:
+        return cells
+    if kind == "b":
+        return zeros_and_ones(cells)
+    if kind == "O":
+        return _object_numbers(cells, where)
+    raise _not_numbers(where, "text" if kind in "SUT" else f"{cells.dtype} values")
+
+
+def _object_numbers(cells: Array, where: str) -> Array:
+    """Numbers from an array of Python objects. A column of lists gives one row for each."""
+    types = set(map(type, cells.flat))
+    if cells.ndim and cells.size == len(cells) and any(issubclass(t, _SEQUENCES) for t in types):
+        rows = list(cells.flat)
+        lengths = [len(row) if isinstance(row, _SEQUENCES) else np.nan for row in rows]
+        common_length(np.array(lengths), where)
+        return read_numbers(rows, where)
+    for refused, what in ((str | bytes, "text"), (_TIMES, "dates or times")):
+        if any(issubclass(kind, refused) for kind in types):
+            raise _not_numbers(where, what)
+    if (pandas := sys.modules.get("pandas")) and type(pandas.NA) in types:
+        cells = np.where(pandas.isna(cells), np.nan, cells)
+    is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in types)
+    try:
+        return cells.astype(np.complex128 if is_complex else np.float64)
+    except TypeError as error:
+        raise TypeError(f"{where} holds something that is not a number: {error}") from error
+    except OverflowError as error:
+        raise ValueError(f"{where} holds a number that is too large for float64.") from error
+
+
+def _not_numbers(where: str, what: str) -> ValueError:
+    return ValueError(f"{where} holds {what}, not numbers. Drop it or encode it first.")
 
 
 def _shape_error(shape: tuple[int, ...], min_rows: int) -> ValueError:
@@ -120,7 +182,7 @@ def raise_not_finite(
     X: Rows, *, allow_nan: bool = False, first_row: int = 0, name: str = "X"
 ) -> None:
     """Raise a `ValueError` that locates the first NaN or infinity in `X`, if there is one."""
-    if X.dtype.kind not in "fc":
+    if X.dtype.kind not in "fc" and X.dtype != BFLOAT16:
         return
 
     def is_bad(values: Array) -> Array:
@@ -134,8 +196,11 @@ def raise_not_finite(
             raise _not_finite(name, X.data[stored[first]], first_row + rows[first], columns[first])
         return
     for span in spans(0, X.shape[0], max(1, _SCAN_CELLS // X.shape[1])):
-        block = np.asarray(X[span])
-        if (bad := is_bad(block)).any():
+        if is_sparse(block := X[span]):
+            raise_not_finite(
+                block, allow_nan=allow_nan, first_row=first_row + span.start, name=name
+            )
+        elif (bad := is_bad(block := widened(block))).any():
             row, column = divmod(int(bad.argmax()), X.shape[1])
             raise _not_finite(name, block[row, column], first_row + span.start + row, column)
 

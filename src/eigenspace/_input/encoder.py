@@ -22,7 +22,20 @@ def common_type(arrays: list[Array]) -> np.dtype[Any]:
 
 def joined(first: Array, second: Array) -> Array:
     """`first` then `second`, each label keeping its value."""
-    return np.concatenate([first, second], dtype=common_type([first, second]))
+    dtype = common_type([first, second])
+    return np.concatenate([_cast(first, dtype), _cast(second, dtype)])
+
+
+def stacked(columns: list[Array]) -> Array:
+    """The labels of several outputs side by side, each keeping its value."""
+    dtype = common_type(columns)
+    return np.column_stack([_cast(column, dtype) for column in columns])
+
+
+def _cast(labels: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "O" and labels.dtype.str.endswith("[ns]"):  # `astype` would give integers.
+        return np.fromiter(labels, object)
+    return labels.astype(dtype, copy=False)
 
 
 def encode(labels: Array) -> tuple[Array, Array]:
@@ -99,11 +112,11 @@ class Labels:
         class_of, code_of = self._class_of, self._code_of
         dtype = common_type([class_of.values, labels])
         if dtype != class_of.values.dtype:
-            class_of, code_of = Prefix.of(class_of.values.astype(dtype)), {}
+            class_of, code_of = Prefix.of(_cast(class_of.values, dtype)), {}
         count = len(class_of.values)
         if len(code_of) != count:
             code_of = {label: code for code, label in enumerate(class_of.values.tolist())}
-        distinct, inverse = encode(labels.astype(dtype, copy=False))
+        distinct, inverse = encode(_cast(labels, dtype))
         codes = np.array([code_of.setdefault(c, len(code_of)) for c in distinct.tolist()], np.intp)
         if len(code_of) > count:
             class_of = class_of.extended(distinct[codes >= count])

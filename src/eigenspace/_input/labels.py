@@ -3,14 +3,16 @@
 import sys
 import warnings
 from collections.abc import Iterable
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 
 from .._base.types import Array
-from .arrays import raise_not_finite, read_numbers
-from .encoder import Labels
+from .arrays import loaded, raise_not_finite, read_cells, read_items, read_numbers
+from .containers import is_sparse
+from .encoder import Labels, stacked
+from .frames import frame_columns
 
 
 def label_array(labels: Iterable[Any]) -> Array:
@@ -34,62 +36,61 @@ def label_values(y: Any, name: str = "y", *, single: bool = False) -> Array:
     """
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
-    if single and not hasattr(y, "__array__"):
+    y = loaded(y)
+    if (columns := frame_columns(y)) is not None:
+        labels = stacked([cells for _, cells in columns])
+    elif single and not hasattr(y, "__array__"):
         if isinstance(y, str | bytes) or not isinstance(y, Iterable):
             raise TypeError(f"{name} must hold one label for each sample, not be {y!r}.")
-        y = label_array(y)
-    try:
-        labels = np.asarray(y)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array of labels: {error}") from error
-    if isinstance(y, list | tuple) and labels.dtype.kind in "SUf":
-        # NumPy turns [1, "a"] into text, and [-1, 2**63] into rounded floats.
-        exact = np.array(y, dtype=object)
-        if (exact != labels).any():
-            labels = exact
-    if hasattr(y, "mask") and np.ma.is_masked(y):
-        labels = np.where(y.mask, None, labels)
+        labels = label_array(read_items(list(y), name))
+    elif is_sparse(y):
+        raise ValueError(f"{name} must be a dense array. Make it one with {name}.toarray().")
+    else:
+        labels = read_cells(y := read_items(y, name), name)
+        if isinstance(y, list | tuple) and labels.dtype.kind in "SUf":
+            # NumPy turns [1, "a"] into text, and [-1, 2**63] into rounded floats.
+            exact = np.array(y, dtype=object)
+            labels = exact if (exact != labels).any() else labels
     _check_shape(labels, name, single)
+    labels = labels != 0 if labels.dtype.kind == "b" else labels  # One byte for every True.
     return labels.ravel() if single else labels
 
 
 def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
     """The `label_values` of `y`, if they can be classes: no gaps and no fractions."""
-    labels = label_values(y, name, single=single)
-    if (gaps := _gaps(labels)).any():
+    numbers = labels = label_values(y, name, single=single)
+    if labels.dtype.kind in "OT":
+        try:
+            distinct = dict.fromkeys(labels.flat)
+        except TypeError as error:
+            raise TypeError(f"Labels must be hashable: {error}.") from error
+        gaps = np.array(any(map(_is_gap, distinct)) and np.vectorize(_is_gap)(labels))
+        inexact = [v for v in distinct if isinstance(v, Number) and not isinstance(v, Integral)]
+        numbers = np.array(inexact, dtype=complex).real
+    else:
+        gaps = labels != labels
+    if gaps.any():
         raise ValueError(f"{name} has a missing label (NaN or None) at row {gaps.nonzero()[0][0]}.")
-    _refuse_fractions(labels, name)
+    if (
+        numbers.dtype.kind in "fc"
+        and (odd := np.isinf(numbers) | (numbers != numbers.round())).any()
+    ):
+        raise ValueError(
+            f"Unknown label type: continuous. {name} holds {numbers[odd][0]}, which looks like a "
+            "regression target. Pass such labels as text."
+        )
     return labels
+
+
+def _is_gap(label: Any) -> bool:
+    na = getattr(sys.modules.get("pandas"), "NA", None)
+    return label is None or label is na or bool(label != label)
 
 
 def _check_shape(y: Array, name: str, single: bool = False) -> None:
     if y.ndim not in (1, 2) or 0 in y.shape[1:] or (single and y.size != len(y)):
         shapes = "(n,)" if single else "(n,) or (n, n_outputs)"
         raise ValueError(f"{name} must be a dense array of shape {shapes}, not {y.shape}.")
-
-
-def _gaps(labels: Array) -> Array:
-    if labels.dtype.kind not in "OT":
-        return np.asarray(labels != labels)
-    pandas = sys.modules.get("pandas")
-    na, nat = getattr(pandas, "NA", None), getattr(pandas, "NaT", None)
-    flags = [v is None or v is na or (np.isscalar(v) and v != v) or v is nat for v in labels.flat]
-    return np.array(flags, dtype=bool).reshape(labels.shape)
-
-
-def _refuse_fractions(labels: Array, name: str) -> None:
-    if labels.dtype.kind == "O":
-        try:
-            distinct = dict.fromkeys(labels.flat)
-        except TypeError as error:
-            raise TypeError(f"Labels must be hashable: {error}.") from error
-        numbers = [v for v in distinct if isinstance(v, Number) and not isinstance(v, int)]
-        labels = np.array(numbers, dtype=complex).real
-    if labels.dtype.kind in "fc" and (odd := np.isinf(labels) | (labels != labels.round())).any():
-        raise ValueError(
-            f"Unknown label type: continuous. {name} holds {labels[odd][0]}, which looks like a "
-            "regression target. Pass such labels as text."
-        )
 
 
 def read_targets(y: Any, n_rows: int, name: str = "y", *, single: bool = False) -> Array:

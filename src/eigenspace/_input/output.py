@@ -4,7 +4,7 @@ from typing import Any
 
 from .._base.arguments import check_choice
 from .._base.types import Array, Rows
-from .frames import is_instance, is_sparse
+from .containers import is_instance, is_sparse
 
 CONTAINERS = ("default", "pandas", "polars")
 
