@@ -1,20 +1,25 @@
-"""Write the fixtures of the current saved-model format, from synthetic data.
+"""Write the fixtures of saved models, from synthetic data: `python tools/make_saved_models.py`.
 
-Run it once when the format gets a new version: `python tools/make_saved_models.py`. Files that
-exist are left alone, since their purpose is to stay as an earlier release wrote them.
+Each goes to the folder of the version that its file carries. Files that exist are left alone,
+since their purpose is to stay as an earlier release wrote them.
 """
 
+import json
 import runpy
+import shutil
+import tempfile
 from pathlib import Path
 
-from eigenspace._storage.codec import VERSION
+import numpy as np
 
-TESTS = Path(__file__).parents[1] / "tests" / "_base"
+TESTS = Path(__file__).parents[1] / "tests" / "_storage"
 
 if __name__ == "__main__":
-    folder = TESTS / f"saved-v{VERSION}"
-    folder.mkdir(exist_ok=True)
     for name, make in runpy.run_path(str(TESTS / "test_saved_models.py"))["MODELS"].items():
-        if not (path := folder / f"{name}.npz").exists():
-            make().save(path)
-            print("wrote", path)
+        with tempfile.TemporaryDirectory() as folder:
+            make().save(draft := Path(folder, "model.npz"))
+            with np.load(draft) as file:
+                version = json.loads(file["manifest"].tobytes())["version"]
+            if not (path := TESTS / f"saved-v{version}" / f"{name}.npz").exists():
+                path.parent.mkdir(exist_ok=True)
+                print("wrote", shutil.copy(draft, path))

@@ -7,6 +7,7 @@ import io
 import math
 import mmap
 import os
+import types
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +68,10 @@ class Saveable(Recorded):
         content = encoder.value(self, "")
         manifest = {"format": FORMAT, "version": encoder.version, "content": content}
         with _opened(path, "write", replacing) as file:
-            write_archive(file, manifest, encoder.arrays)
+            # zipfile goes back to each header if it can. A caller's file may only seem to allow
+            # that, as one does that appends or compresses.
+            forward: Any = types.SimpleNamespace(write=file.write, flush=file.flush)
+            write_archive(forward if file is path else file, manifest, encoder.arrays)
 
 
 def _opened(
