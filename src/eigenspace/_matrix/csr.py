@@ -44,7 +44,7 @@ def _steps(X: CSR, row_cost: int = 1) -> list[slice]:
     """Runs of rows of about equal cost."""
     n = X.shape[0]
     count = (X.nnz + n * row_cost) // _STEP_ENTRIES + 1
-    cost = X.indptr + row_cost * np.arange(n + 1)
+    cost = X.indptr + row_cost * np.arange(n + 1, dtype=np.int64)
     edges = np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)).tolist()
     return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
 
@@ -131,7 +131,8 @@ def column_sums(X: CSR, weights: Array | None, shift: Array) -> tuple[Array, Arr
 def shifted(X: CSR, shift: Array) -> CSR:
     """`X - shift` in float64, for a `shift` that is zero except in columns that are mostly full."""
     n, columns = X.shape[0], np.flatnonzero(shift)
-    parts = np.tile(shift[columns], n), np.tile(columns, n), len(columns) * np.arange(n + 1)
+    indptr = len(columns) * np.arange(n + 1, dtype=np.int64)
+    parts = np.tile(shift[columns], n), np.tile(columns, n), indptr
     return as_csr(X - type(X)(parts, shape=X.shape))
 
 

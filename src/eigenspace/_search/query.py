@@ -40,7 +40,8 @@ class Matches(NamedTuple):
     @classmethod
     def from_table(cls, distances: Array, ids: Array) -> "Matches":
         """From `(m, k)` arrays."""
-        return cls(distances.ravel(), ids.ravel(), np.arange(len(ids) + 1) * ids.shape[1])
+        indptr = np.arange(len(ids) + 1, dtype=np.int64) * ids.shape[1]
+        return cls(distances.ravel(), ids.ravel(), indptr)
 
     def table(self) -> tuple[Array, Array]:
         """Distances and ids as `(m, k)` arrays, where every query has the same number."""

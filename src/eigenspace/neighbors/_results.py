@@ -18,7 +18,7 @@ _MOVED_BYTES = 2**17
 
 def owners(found: Matches) -> Array:
     """The query that each match belongs to."""
-    return np.repeat(np.arange(len(found.indptr) - 1), np.diff(found.indptr))
+    return np.repeat(np.arange(len(found.indptr) - 1, dtype=np.intp), np.diff(found.indptr))
 
 
 def by_query(values: Array, indptr: Array) -> Array:

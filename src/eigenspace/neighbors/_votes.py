@@ -37,7 +37,7 @@ class Poll(NamedTuple):
     def of_table(cls, distances: Array, ids: Array, weights: Weights) -> Self:
         """From `(m, k)` arrays, which is also how a function gets the distances."""
         m, k = ids.shape
-        poll = cls(ids.ravel(), np.arange(m).repeat(k), None, m, _NO_QUERIES)
+        poll = cls(ids.ravel(), np.arange(m, dtype=np.intp).repeat(k), None, m, _NO_QUERIES)
         if callable(weights):
             return poll._with_users(_like(weights(distances), distances).ravel())
         return poll._with_named(weights, distances.ravel())
