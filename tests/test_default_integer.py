@@ -55,6 +55,11 @@ def searches(points, **options):
     return [indices, within, model.kneighbors()[1], model.predict(points[:400])]
 
 
+def faces():
+    model = es.FaceRecognizer(5).fit(X[:70], Y[:70]).enroll(X[70], 9).forget(2)
+    return [model.identify(X[:9], 3).indices]
+
+
 JOBS = {
     "scan": lambda: searches(X, algorithm="brute"),
     "tree": lambda: searches(X, algorithm="kd_tree"),
@@ -64,6 +69,7 @@ JOBS = {
     "dense PCA": lambda: [es.PCA(3, n_jobs=4).fit_transform(X)],
     "sparse PCA": lambda: [es.PCA(3, svd_solver="krylov", n_jobs=4).fit_transform(SPARSE)],
     "sparse stream": lambda: [es.Covariance(n_jobs=4).fit(SPARSE).covariance_],
+    "faces": faces,
 }
 
 

@@ -48,7 +48,8 @@ class Gallery:
     def of(cls, space: Space, scores: Array, records: Records) -> Self:
         """A gallery of these pictures alone."""
         engine = DenseEngine(space.points(scores))
-        return cls(space, engine, scores, records, np.arange(len(scores)), len(scores))
+        ids = np.arange(len(scores), dtype=np.int64)
+        return cls(space, engine, scores, records, ids, len(scores))
 
     @functools.cached_property
     def encoding(self) -> tuple[Array, Array]:
@@ -127,7 +128,7 @@ class Gallery:
         for span in spans(0, len(points), max(1, _BLOCK_NEIGHBOURS // enough)):
             near_distances, near = self.engine.search(points[span], Nearest(enough)).table()
             # One key for each query and person; `unique` finds where each first occurs.
-            keys = codes[near] + len(classes) * np.arange(len(near))[:, None]
+            keys = codes[near] + len(classes) * np.arange(len(near), dtype=np.int64)[:, None]
             is_repeat = np.ones(near.shape, bool)
             is_repeat.flat[np.unique(keys, return_index=True)[1]] = False
             chosen = np.argsort(is_repeat, axis=1, kind="stable")[:, :top]
