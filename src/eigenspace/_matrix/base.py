@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from .._base.types import Array
 from .._input.arrays import raise_not_finite
 from .centred import Centred
 from .moments import ColumnMoments, Moments, count_rows
-from .operand import working_type
+from .operand import Operand, working_type
 
 # Sums of squares outside this range have lost digits, or would in the solvers.
 _SMALLEST, _LARGEST = 1e-270, 1e290
@@ -51,17 +51,10 @@ class Matrix(ABC):
         """
 
     @abstractmethod
-    def project(
-        self,
-        W: Array,
-        dtype: np.dtype[Any],
-        shift: Array | None = None,
-        scale: Array | None = None,
-        out_scale: Array | None = None,
-        offset: Array | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        """`((X - shift) * scale) @ Wᴴ * out_scale + offset`, as `dtype`."""
+    def _project(
+        self, rows: Operand, W: Array, out: Array, scale: Array | None, offset: Array | None
+    ) -> bool:
+        """Set `out = rows @ Wᴴ * scale + offset`, and return whether all of it is finite."""
 
     @abstractmethod
     def dense(self, rows: slice = slice(None)) -> Array:
@@ -76,7 +69,7 @@ class Matrix(ABC):
         """Each column's weighted sum of `x - shift`, and of its squared magnitude."""
 
     @abstractmethod
-    def _residual_norms(self, W: Array, shift: Array | None, scale: Array | None) -> Array: ...
+    def _residual_norms(self, rows: Operand, W: Array) -> Array: ...
 
     def column_moments(self, weights: Array | None = None) -> ColumnMoments:
         """Deviations are taken from the heaviest row, so a constant column has exactly none."""
@@ -91,12 +84,31 @@ class Matrix(ABC):
         mean = origin + offset
         return ColumnMoments(count, weight, mean, spread, (origin - mean) + offset)
 
+    def project(
+        self,
+        W: Array,
+        dtype: np.dtype[Any],
+        shift: Array | None = None,
+        scale: Array | None = None,
+        out_scale: Array | None = None,
+        offset: Array | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        """`((X - shift) * scale) @ Wᴴ * out_scale + offset`, as `dtype`."""
+        if out is None:
+            out = np.empty((self.shape[0], len(W)), dtype)
+        rows = Operand(self.values, shift, scale)
+        if not self._project(rows, np.asarray(W, dtype), out, out_scale, offset):
+            self.check_finite()
+            raise ValueError(f"The result overflows {dtype}. Rescale X, or convert it to float64.")
+        return out
+
     def residual_norms(
         self, W: Array, shift: Array | None = None, scale: Array | None = None
     ) -> Array:
         """The squared distance of each row of `(X - shift) * scale` from the span of W's rows."""
         W = np.asarray(W, working_type(np.result_type(self.dtype, W.dtype), single=False))
-        norms = self._residual_norms(W, shift, scale)
+        norms = self._residual_norms(Operand(self.values, shift, scale), W)
         if not np.isfinite(norms).all():
             self.check_finite()
             raise ValueError("The squared errors overflow float64. Rescale X.")
@@ -143,10 +155,6 @@ class Matrix(ABC):
     def check_finite(self, *, allow_nan: bool = False, first_row: int = 0) -> None:
         """Raise a `ValueError` that locates the first NaN or infinity, if there is one."""
         raise_not_finite(self.values, allow_nan=allow_nan, first_row=first_row)
-
-    def _raise_overflow(self, dtype: np.dtype[Any]) -> NoReturn:
-        self.check_finite()
-        raise ValueError(f"The result overflows {dtype}. Rescale X, or convert it to float64.")
 
     def _widest_range(self) -> float:
         """Squares that underflow to 0 in a column symmetric about its shift look constant."""

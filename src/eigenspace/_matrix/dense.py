@@ -21,6 +21,7 @@ from .operand import (
     Operand,
     input_epsilon,
     is_single,
+    result_type,
     working_type,
 )
 from .product import multiply, residual_norms
@@ -58,6 +59,36 @@ def _sample_medians(X: Array) -> Array:
     centre = np.empty(X.shape[1])
     covariance.sample_medians(X, centre)
     return centre
+
+
+def is_small(X: object, W: Array) -> bool:
+    """Whether `X` is an array that the kernel can project on `W` as it is, on one thread."""
+    return (
+        type(X) is np.ndarray
+        and X.shape[1:] == W.shape[1:]
+        and len(X) * W.size < WORK_PER_THREAD
+        and X.dtype in NATIVE
+        and W.dtype in NATIVE
+    )
+
+
+def _in_one_call(X: Array, W: Array, out: Array, *frame: Array | None) -> bool:
+    shift, scale, out_scale, offset = frame
+    shift = None if shift is None else np.ascontiguousarray(shift, W.dtype)
+    scale = None if scale is None else np.ascontiguousarray(scale, W.dtype)
+    out_scale = None if out_scale is None else np.ascontiguousarray(out_scale, FLOAT64)
+    offset = None if offset is None else np.ascontiguousarray(offset, FLOAT64)
+    return projection.project((X, shift, scale, None, None), W, out, out_scale, offset)
+
+
+def project_small(X: Array, W: Array, *frame: Array | None) -> Array:
+    """`Matrix.project` in microseconds, with no execution context, where `is_small` holds."""
+    if X.dtype is not W.dtype:
+        W = np.asarray(W, result_type(W.dtype, X.dtype))
+    out = np.empty((len(X), len(W)), W.dtype)
+    if _in_one_call(X, W, out, *frame):
+        return out
+    return DenseMatrix(X).project(W, W.dtype, *frame)  # which says what is not finite
 
 
 class DenseMatrix(Matrix):
@@ -122,44 +153,16 @@ class DenseMatrix(Matrix):
             mean = (mean - shift) + columns.mean_low
         return Centred.of(Operand(self.values, shift), mean, weights, scale, single)
 
-    def project(
-        self,
-        W: Array,
-        dtype: np.dtype[Any],
-        shift: Array | None = None,
-        scale: Array | None = None,
-        out_scale: Array | None = None,
-        offset: Array | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        X, W, n = self.values, np.asarray(W, dtype), self.shape[0]
-        if out is None:
-            out = np.empty((n, len(W)), dtype)
-        small = type(X) is np.ndarray and n * W.size < WORK_PER_THREAD
-        if small and self.dtype in NATIVE and dtype in NATIVE:  # a few rows must cost microseconds
-            finite = projection.project(
-                (
-                    X,
-                    None if shift is None else np.ascontiguousarray(shift, dtype),
-                    None if scale is None else np.ascontiguousarray(scale, dtype),
-                    None,
-                    None,
-                ),
-                W,
-                out,
-                None if out_scale is None else np.ascontiguousarray(out_scale, FLOAT64),
-                None if offset is None else np.ascontiguousarray(offset, FLOAT64),
-            )
-            advance(n)
-        else:
-            operand = Operand(X, shift, scale)
-            finite = all(
-                multiply(operand.block(run), W, out[run], out_scale, offset, report=True)
-                for run in self._runs()
-            )
-        if not finite:
-            self._raise_overflow(dtype)
-        return out
+    def _project(
+        self, rows: Operand, W: Array, out: Array, scale: Array | None, offset: Array | None
+    ) -> bool:
+        if is_small(self.values, W):
+            advance(len(out))
+            return _in_one_call(self.values, W, out, rows[1], rows[2], scale, offset)
+        return all(
+            multiply(rows.block(run), W, out[run], scale, offset, report=True)
+            for run in self._runs()
+        )
 
     def dense(self, rows: slice = slice(None)) -> Array:
         return np.asarray(self.values[rows])
@@ -186,8 +189,8 @@ class DenseMatrix(Matrix):
         roots = None if weights is None else np.sqrt(weights)
         return column_sums(Operand(self.values, shift, row_scale=roots))
 
-    def _residual_norms(self, W: Array, shift: Array | None, scale: Array | None) -> Array:
-        return residual_norms(Operand(self.values, shift, scale), W)
+    def _residual_norms(self, rows: Operand, W: Array) -> Array:
+        return residual_norms(rows, W)
 
 
 class DiskMatrix(DenseMatrix):

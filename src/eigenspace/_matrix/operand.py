@@ -18,6 +18,7 @@ CONVERTED_CELLS = 2**20
 _EVERY = slice(None)
 
 
+@functools.cache
 def input_epsilon(dtype: np.dtype[Any]) -> float:
     """The relative rounding of the data itself; 0 for integers."""
     return max(float(np.finfo(dtype).eps), EPSILON64) if dtype.kind in "fc" else 0.0

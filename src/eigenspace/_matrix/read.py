@@ -19,7 +19,7 @@ Source: TypeAlias = Matrix | DaskMatrix
 def read_matrix(X: Any, min_rows: int = 1) -> tuple[Source, Array | None]:
     """The rows of `X`, unread, and the names of its columns if it has any."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
-        return DenseMatrix(X), None  # the usual case: one row is projected in microseconds
+        return DenseMatrix(X), None  # the usual case
     if is_dask(X):
         lazy = DaskMatrix(X)
         return lazy, feature_names(X, lazy.shape[1]) if lazy.shape[1] else None

@@ -8,13 +8,7 @@ import numpy as np
 
 from .._base.execution import advance
 from .._base.memory import aligned_zeros, require_memory
-from .._base.threads import (
-    WORK_PER_STEP,
-    run_tasks,
-    spans,
-    strand_count,
-    threads_for,
-)
+from .._base.threads import WORK_PER_STEP, run_tasks, spans, strand_count, threads_for
 from .._base.types import Array
 from .._kernels import covariance as kernel
 from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type

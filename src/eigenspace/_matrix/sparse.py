@@ -65,32 +65,22 @@ class SparseMatrix(Matrix):
         rows, mean = self._near_zero(columns) if columns else (self._rows, np.zeros(self.shape[1]))
         return SparseCentred.of(Operand(rows), mean, weights, scale, single=False)
 
-    def project(
-        self,
-        W: Array,
-        dtype: np.dtype[Any],
-        shift: Array | None = None,
-        scale: Array | None = None,
-        out_scale: Array | None = None,
-        offset: Array | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        if dtype.kind == "c":
+    def _project(
+        self, rows: Operand, W: Array, out: Array, scale: Array | None, offset: Array | None
+    ) -> bool:
+        if W.dtype.kind == "c":
             raise ValueError("A model of complex data cannot take sparse input. Use X.toarray().")
-        if out is None:
-            out = np.empty((self.shape[0], len(W)), dtype)
         W = W.astype(FLOAT64)
+        if rows.column_scale is not None:
+            W *= rows.column_scale
         if scale is not None:
-            W *= scale
-        if out_scale is not None:
-            W *= out_scale[:, None]
+            W *= scale[:, None]
         added: Any = 0 if offset is None else offset
-        if shift is not None:
-            added = added - np.einsum("kj,j->k", W, shift)
-        if not csr.multiply(self._rows, W, added, out):
-            self._raise_overflow(dtype)
+        if rows.column_shift is not None:
+            added = added - np.einsum("kj,j->k", W, rows.column_shift)
+        finite = csr.multiply(self._rows, W, added, out)
         advance(len(out))
-        return out
+        return finite
 
     def dense(self, rows: slice = slice(None)) -> Array:
         return np.asarray(self._rows[rows].toarray())
@@ -113,7 +103,8 @@ class SparseMatrix(Matrix):
     def _column_sums(self, weights: Array | None, shift: Array) -> tuple[Array, Array]:
         return csr.column_sums(self._rows, weights, shift)
 
-    def _residual_norms(self, W: Array, shift: Array | None, scale: Array | None) -> Array:
+    def _residual_norms(self, rows: Operand, W: Array) -> Array:
+        shift, scale = rows.column_shift, rows.column_scale
         with unreported():
             scores = self.project(W, W.dtype, shift, scale)
         with np.errstate(all="ignore"):
@@ -121,8 +112,8 @@ class SparseMatrix(Matrix):
             norms: Array = totals - np.einsum("ik,ik->i", scores, scores)
         cancelled = np.flatnonzero(norms < _LEAST_SHARE * sizes)
         for span in spans(0, len(cancelled), max(1, CONVERTED_CELLS // self.shape[1])):
-            rows = self._rows[cancelled[span]].toarray()
-            norms[cancelled[span]] = residual_norms(Operand(rows, shift, scale), W)
+            block = self._rows[cancelled[span]].toarray()
+            norms[cancelled[span]] = residual_norms(Operand(block, shift, scale), W)
         return norms
 
 

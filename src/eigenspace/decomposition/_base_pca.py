@@ -14,11 +14,12 @@ from .._input.arrays import read_weights
 from .._input.output import like_input
 from .._linalg.solvers import Request
 from .._matrix.base import Matrix
+from .._matrix.dense import is_small, project_small
 from .._matrix.read import Source, read_matrix
 from ._missing.fill import fill
 from ._model import density, monitoring
 from ._model.model import Model
-from ._model.scores import affine_map, rebuild, scores, squared_residuals
+from ._model.scores import affine_map, backward, forward, rebuild, scores, squared_residuals
 from ._model.summary import Summary, summarize
 from ._rank.choice import Choice, check_n_components
 
@@ -111,9 +112,7 @@ class BasePCA(Transformer):
     def _read_source(self, X: Any) -> Source:
         """The rows of `X`, which must have the columns that the model was fitted on."""
         source, names = read_matrix(X, 0)
-        width = source.shape[1]
-        if names is not None or width != self.n_features_in_ or "feature_names_in_" in vars(self):
-            self._check_features(width or self.n_features_in_, names)
+        self._check_features(source.shape[1] or self.n_features_in_, names)
         return source
 
     def _task(self, function: Callable[..., Any], **options: Any) -> Callable[[Matrix], Any]:
@@ -151,6 +150,10 @@ class BasePCA(Transformer):
             and otherwise float64. A data frame after `set_output`.
         """
         model = self._fitted_model().aligned()
+        plain = not (self.progress or self._fills_gaps() or "feature_names_in_" in self.__dict__)
+        if plain and out is None and is_small(X, model.components):  # as when serving
+            result = project_small(X, model.components, *forward(model, self.whiten))
+            return self._wrap_output(result, X)
         rows = self._read_source(X)
         if rows.one_pass:
             return self._transform_lazily(rows, out)
@@ -186,6 +189,8 @@ class BasePCA(Transformer):
         ndarray of shape (n_samples, n_features)
         """
         model = self._fitted_model().aligned()
+        if is_small(X, W := model.components.T) and X.size:
+            return project_small(X, W, *backward(model, self.whiten))
         if not len(model.components) and np.shape(X)[1:] == (0,):
             return np.tile(model.mean, (len(X), 1))
         rows, _ = read_matrix(X, 0)

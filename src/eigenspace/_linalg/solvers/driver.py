@@ -1,5 +1,6 @@
 """The table of solvers, the rule by which `auto` picks one, and the one loop that retries."""
 
+import functools
 import warnings
 from collections.abc import Callable
 
@@ -19,6 +20,10 @@ SOLVERS: dict[str, Callable[[Matrix, Request, Array | None], Solution | Retry]] 
     module.NAME: module.solve for module in (covariance, gram, krylov, full)
 }
 
+_Attempt = Callable[[str, Request], Solution | Retry]
+
+# The first, and one for each kind of `Retry`.
+_MOST_ATTEMPTS = 1 + len(Retry)
 # Below this size a direct solver takes less time than the shortest run of Lanczos.
 _LEAST_FOR_KRYLOV = 256
 # The count that a share of the variance is assumed to need.
@@ -39,25 +44,23 @@ def choose(shape: costs.Shape, keep: int | float | None) -> str:
     return _direct(shape.n, shape.d)
 
 
-def _drive(
-    attempt: Callable[[Request], Solution | Retry], request: Request, direct: str
-) -> Solution:
-    """Each kind of `Retry` can happen once, so there are at most three attempts."""
-    outcome = attempt(request)
-    if outcome is Retry.DIRECT:
-        outcome = attempt(request._replace(solver=direct))
-    if isinstance(outcome, Solution):
-        solver, outcome = outcome.solver, without_nulls(outcome)
+def _again(attempt: _Attempt, name: str, request: Request) -> Solution | Retry:
+    with unreported():  # the rows have been counted once
+        return attempt(name, request)
+
+
+def _drive(attempt: _Attempt, request: Request, name: str, direct: str) -> Solution:
+    """Try the solver `name`, and then what each `Retry` asks for."""
+    for _ in range(_MOST_ATTEMPTS):
+        outcome = attempt(name, request)
+        if isinstance(outcome, Solution):
+            outcome = without_nulls(outcome)
+        if isinstance(outcome, Solution):
+            return outcome
         if outcome is Retry.ALL_PAIRS:
-            with unreported():
-                outcome = attempt(
-                    request._replace(keep=None, solver=direct if solver == krylov.NAME else solver)
-                )
-            if isinstance(outcome, Solution):
-                outcome = without_nulls(outcome)
-    if isinstance(outcome, Retry):
-        raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome.name}).")
-    return outcome
+            request, attempt = request._replace(keep=None), functools.partial(_again, attempt)
+        name = direct if name == krylov.NAME else name
+    raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome.name}).")
 
 
 def solve(X: Matrix, request: Request, weights: Array | None = None) -> Solution:
@@ -66,25 +69,23 @@ def solve(X: Matrix, request: Request, weights: Array | None = None) -> Solution
     if weights is None:  # refuse at once; weights are added up in the solver's own pass
         divisor(n, request.ddof, n)
         check_count(request, min(n, d))
-    direct = first = _direct(n, d)
-    if request.solver == "auto" and min(n, d) >= _LEAST_FOR_KRYLOV:
-        first = choose(costs.Shape.of(X, weights), request.keep)
-
-    def attempt(request: Request) -> Solution | Retry:
-        return SOLVERS[first if request.solver == "auto" else request.solver](X, request, weights)
-
-    return _drive(attempt, request, direct)
+    direct = name = _direct(n, d)
+    if request.solver != "auto":
+        name = request.solver
+    elif min(n, d) >= _LEAST_FOR_KRYLOV:
+        name = choose(costs.Shape.of(X, weights), request.keep)
+    return _drive(lambda name, request: SOLVERS[name](X, request, weights), request, name, direct)
 
 
 def solve_moments(moments: Moments, request: Request) -> Solution:
     """The same for rows that were read once and are gone."""
 
-    def attempt(request: Request) -> Solution:
+    def attempt(_: str, request: Request) -> Solution:
         problem = Problem.of_columns(moments.columns(), moments.input_epsilon, request)
         matrix = covariance.scatter_of(moments, problem)
         return covariance.solve_alone(matrix, moments.epsilon, problem)
 
-    solution = _drive(attempt, request, covariance.NAME)
+    solution = _drive(attempt, request, covariance.NAME, covariance.NAME)
     if solution.doubtful:
         narrow = "" if moments.epsilon == EPSILON64 else ", give the rows as float64"
         warnings.warn(
@@ -110,8 +111,8 @@ def solve_covariance(cov: Array, mean: Array, request: Request) -> Solution:
             "The covariance is not positive semi-definite: it has a negative eigenvalue."
         )
 
-    def attempt(request: Request) -> Solution:
+    def attempt(_: str, request: Request) -> Solution:
         problem = Problem.of_covariance(cov, mean.astype(np.result_type(mean, cov)), request)
         return covariance.solve_alone(covariance.scaled(cov, problem), epsilon, problem)
 
-    return _drive(attempt, request, covariance.NAME)
+    return _drive(attempt, request, covariance.NAME, covariance.NAME)

@@ -33,8 +33,7 @@ def build_model(
         values = np.pad(values, (0, k - len(values)))
     vectors, variances = components(solution, k), values / divisor
     tail = tail_variance(problem, values, vectors, total, input_type, X, weights) / divisor
-    outline = pairs.outline
-    outline[:2] /= divisor
+    pairs.outline[:2] /= divisor
 
     dtype = result_type(input_type)
     real = np.float32 if dtype.char in "fF" and _fit_in_single(variances, scale) else np.float64
@@ -47,7 +46,7 @@ def build_model(
         singular_values=np.sqrt(values).astype(real, copy=False) if columns else None,
         noise_variance=tail / max(problem.most - k, 1),
         tail_variance=tail,
-        outline=outline,
+        outline=pairs.outline,
         observed=1.0,
         count=int(columns.count) if columns else 0,
         weight=float(columns.weight) if columns else 0.0,

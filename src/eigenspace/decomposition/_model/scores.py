@@ -7,6 +7,8 @@ from ..._matrix.base import Matrix
 from ..._matrix.operand import result_type
 from .model import Model
 
+Frame = tuple[Array | None, Array | None, Array | None, Array | None]
+
 
 def _whitening(model: Model) -> Array:
     """The factor that gives each score unit variance, and 0 for a null direction."""
@@ -14,15 +16,23 @@ def _whitening(model: Model) -> Array:
     return np.asarray(np.reciprocal(deviations, out=deviations, where=deviations > 0))
 
 
+def forward(model: Model, whiten: bool) -> Frame:
+    """The shift, scale, output scale and offset with which projecting gives the scores."""
+    scale = None if model.scale is None else 1 / model.scale
+    return model.mean, scale, _whitening(model) if whiten else None, None
+
+
+def backward(model: Model, whiten: bool) -> Frame:
+    """The same for rebuilding rows from their scores."""
+    return None, np.sqrt(model.explained_variance) if whiten else None, model.scale, model.mean
+
+
 def scores(X: Matrix, model: Model, whiten: bool = False, out: Array | None = None) -> Array:
     """The coordinates of the rows along the components."""
-    components = model.components
-    dtype = result_type(components.dtype, X.dtype)
+    dtype = result_type(model.components.dtype, X.dtype)
     if out is not None:
-        _check_out(out, X, (X.shape[0], len(components)), dtype)
-    scale = None if model.scale is None else 1 / model.scale
-    whitening = _whitening(model) if whiten else None
-    return X.project(components, dtype, model.mean, scale, whitening, None, out)
+        _check_out(out, X, (X.shape[0], len(model.components)), dtype)
+    return X.project(model.components, dtype, *forward(model, whiten), out)
 
 
 def _check_out(out: Array, X: Matrix, shape: tuple[int, int], dtype: np.dtype[np.generic]) -> None:
@@ -45,21 +55,15 @@ def rebuild(Y: Matrix, model: Model, whiten: bool = False) -> Array:
         raise ValueError(
             f"X has {Y.shape[1]} columns, but the model has {len(components)} components."
         )
-    return Y.project(
-        components.conj().T,
-        result_type(components.dtype, Y.dtype),
-        scale=np.sqrt(model.explained_variance) if whiten else None,
-        out_scale=model.scale,
-        offset=model.mean,
-    )
+    dtype = result_type(components.dtype, Y.dtype)
+    return Y.project(components.conj().T, dtype, *backward(model, whiten))
 
 
 def squared_residuals(X: Matrix, model: Model) -> Array:
     """Each row's squared distance from its reconstruction, in the units that were decomposed."""
-    scale = None if model.scale is None else 1 / model.scale
     # With no components, a direction of zero length leaves the whole row.
     directions = model.components if len(model.components) else np.zeros_like(model.mean)[None]
-    return X.residual_norms(directions, model.mean, scale)
+    return X.residual_norms(directions, *forward(model, False)[:2])
 
 
 def affine_map(model: Model, whiten: bool) -> tuple[Array, Array]:

@@ -55,18 +55,16 @@ class Stream:
     @classmethod
     def of_rows(cls, X: Matrix, weights: Array | None) -> Self:
         n, d = X.shape
-        empty = cls(d, result_type(X.dtype))
+        dtype, cells = result_type(X.dtype), X.cells
         if not n or (weights is not None and not weights.any()):
-            return empty
-        if _worth_a_merge(n, d, X.cells * X.dtype.itemsize) and X.cells >= d * d:
+            return cls(d, dtype)
+        if _worth_a_merge(n, d, cells * X.dtype.itemsize) and cells >= d * d:
             return cls.of_moments(moments_of(X, weights), X.dtype)
         batch = _own(X, weights)
         advance(n)
         count = batch.rows.shape[0]
         weight = float(count if weights is None else weights.sum())
-        return replace(
-            empty, count=count, weight=weight, held=(batch,), held_cells=batch.rows.cells
-        )
+        return cls(d, dtype, count, weight, None, (batch,), batch.rows.cells)
 
     def merge(self, other: "Stream") -> "Stream":
         """The stream of the rows of both."""
