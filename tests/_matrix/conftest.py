@@ -97,6 +97,7 @@ def n_jobs(request, monkeypatch):
     for module, name, value in [
         (threads, "WORK_PER_THREAD", 1),
         (product, "WORK_PER_THREAD", 1),
+        (dense, "WORK_PER_THREAD", 1),
         (product, "WORK_PER_STEP", 10_000),
         (product, "CONVERTED_CELLS", 2000),
         (product, "_RESIDUAL_CELLS", 1),

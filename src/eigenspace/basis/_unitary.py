@@ -1,11 +1,13 @@
 """The ways in which a unitary matrix `T` is held and applied.
 
-Each takes a 2-D array with one flattened signal a row, in float64 or complex128.
+Each has the `shape` of a signal. `forward` gives `Tᴴx` and `inverse` gives `Ty`, in a new array,
+for a float64 or complex128 array with one flattened signal a row. `order` gives the positions of
+the coefficients, those to keep first.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -17,22 +19,6 @@ from .._base.types import Array
 _TOLERANCE = 1e-8
 # The same for a matrix held in less precision, in units of that precision.
 _ROUNDINGS = 100
-
-
-class Unitary(Protocol):
-    """A unitary transform of signals of one shape."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def forward(self, rows: Array) -> Array:
-        """`Tᴴx` for each row, in a new array."""
-
-    def inverse(self, rows: Array) -> Array:
-        """`Ty` for each row, in a new array."""
-
-    def order(self) -> Array:
-        """The positions of the coefficients, those to keep first."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +150,9 @@ class Completed:
 
     def order(self) -> Array:
         return np.arange(len(self.reflectors))
+
+
+Unitary: TypeAlias = Harmonic | Dense | Completed
 
 
 def in_double(values: Array) -> Array:

@@ -60,7 +60,7 @@ def _drive(attempt: _Attempt, request: Request, name: str, direct: str) -> Solut
         if outcome is Retry.ALL_PAIRS:
             request, attempt = request._replace(keep=None), functools.partial(_again, attempt)
         name = direct if name == krylov.NAME else name
-    raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome.name}).")
+    raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome}).")
 
 
 def solve(X: Matrix, request: Request, weights: Array | None = None) -> Solution:
