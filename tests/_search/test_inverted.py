@@ -1,6 +1,7 @@
 """The sparse engine against its twin, and the twin against SciPy."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -70,9 +71,9 @@ def one_hot(rng, n=1500):
 
 
 def near_ties(rng):
-    """Rows that differ by less than float32 can tell."""
+    """Rows that differ by a few roundings."""
     X = tfidf(rng)[rng.integers(0, 30, 1500)]
-    return changed(X, X.data * (1 + 1e-8 * rng.standard_normal(X.nnz)))
+    return changed(X, X.data * (1 + 3e-16 * rng.standard_normal(X.nnz)))
 
 
 def hashed(rng):
@@ -91,12 +92,16 @@ def long_rows(rng):
     return words(rng, n=400, length=60)
 
 
+def one_large_column(rng):
+    return sp.hstack([tfidf(rng), sp.csr_array(rng.lognormal(14, 1, (1500, 1)))], format="csr")
+
+
 def all_zero(rng):
     return sp.csr_array((100, 7))
 
 
 KINDS = [words, tfidf, signed, cancelling, uneven_rows, extreme_rows, extreme_cells, one_hot]
-KINDS += [near_ties, hashed, nearly_disjoint, long_rows, all_zero]
+KINDS += [near_ties, hashed, nearly_disjoint, long_rows, one_large_column, all_zero]
 
 
 def assert_same(found, expected):
@@ -120,10 +125,15 @@ def test_matches_the_twin_bit_for_bit(kind, metric):
 
 @metrics
 def test_the_margin_is_needed(metric, monkeypatch):
-    X = near_ties(np.random.default_rng(0))
-    monkeypatch.setattr(inverted, "_MARGIN_UNIT", 0.0)
-    ids = SparseEngine(X, metric).search(X[:40], Nearest(3)).table()[1]
-    assert (ids != reference.sparse_nearest(X, X[:40], 3, metric)[1]).any()
+    """Each point asks for what scores as well as itself, so it lies exactly on the limit."""
+    X = sp.csr_array(sp.random(200, 10_000, 1e-3, random_state=np.random.default_rng(0)))
+    X = sp.vstack([X, sp.csr_array((4000, 10_000))], format="csr")  # all columns are now rare
+    Q, engine = X[:200], SparseEngine(X, metric)
+    radii = reference.sparse_scores(Q, Q, metric).diagonal()
+    expected = reference.sparse_within(X, Q, radii, metric)
+    assert_same(engine.search(Q, Within(radii)), expected)
+    monkeypatch.setattr(inverted, "_ROUNDING", 0.0)
+    assert len(engine.search(Q, Within(radii)).ids) < len(expected[1])
 
 
 def test_the_twin_agrees_with_dense_arithmetic():
@@ -191,7 +201,7 @@ def test_history_threads_and_batches_change_no_bit(kind, metric):
     whole = SparseEngine(X, metric)
     first = grown = SparseEngine(X[:0], metric).extended(X[:1000])
     cuts = [1000, 1300, 1300, 1400, *range(1480, 1501)]
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in pairwise(cuts):
         grown = grown.extended(X[start:stop])
     assert (len(first), len(grown)) == (1000, 1500)
     assert_array_equal(grown.points().data, X.data, strict=True)
@@ -259,6 +269,18 @@ def test_bad_rows_are_refused(row, error, message):
         engine.extended(bad)
     with pytest.raises(error, match=message):
         engine.search(bad, Nearest(1))
+
+
+def test_an_interrupt_ends_a_search_between_steps():
+    X, done = words(np.random.default_rng(0)), []
+
+    def interrupt(count):
+        done.append(count)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Execution(1, interrupt):
+        SparseEngine(X).search(X[:400], Within(np.inf))
+    assert 0 < sum(done) < 400
 
 
 def test_other_metrics_are_refused():

@@ -11,5 +11,5 @@ def search(
     limits: Array,
     k: int,
     allowed: Array | None,
-    margin_unit: float,
+    rounding: float,
 ) -> tuple[Array, Array, Array]: ...

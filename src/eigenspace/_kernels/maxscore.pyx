@@ -4,7 +4,7 @@ Points are ranked by a *key*: the squared distance, the cosine distance, or minu
 Only `measure` computes keys, as `reference.sparse_scores` defines them. The rest is a filter.
 
 The lists hold rows divided by their norms. Adding up a query's lists, rarest first, gives each
-point a float32 partial sum of its cosine. By Cauchy-Schwarz, the lists not yet read add at most
+point a partial sum of its cosine. By Cauchy-Schwarz, the lists not yet read add at most
 `rest * share`: the norms of the unit query and of the unit point over those commoner columns. So
 
     cosine <= sum + rest * share + margin
@@ -12,12 +12,18 @@ point a float32 partial sum of its cosine. By Cauchy-Schwarz, the lists not yet 
 and that bounds the key from below. Reading stops once it is cheaper to measure the points that
 this bound cannot rule out.
 
-The margin, for a query of m entries and u = 2**-24. The magnitudes of the products add up to at
-most 1. Rounding the two weights and their product then costs 3u in all, and the sum (m - 1)u.
-Each float64 sum behind a key, a norm or a share has under 2**31 terms, so it is off by at most
-4u, and these come to under 20u. Dropped weights, underflow above the floor of the norms, and the
-test's own float64 arithmetic are far smaller. (m + 32)u covers it all. A squared distance also
-rounds in proportion to the two squared norms, which `SHRINK` and `UNDERFLOW` allow for.
+The margin, for a query of m entries, points of at most L, and u = 2**-53. The magnitudes of the
+products add up to about 1 at most, so to first order the errors in the cosine are these:
+
+    the weights, their products and their sum      (m + 4)u
+    the dot product in the key                     mu
+    `rest` and `share`, the roots of two sums      (m / 2 + L / 2 + 24)u
+    the rest of the key, and the test itself       12u
+
+4(m + L + 16)u covers them, with room for higher orders, dropped weights, and underflow above the
+floor of the norms. A squared distance also rounds in proportion to the two squared norms, so the
+bound shrinks those by the same margin. Sums in float32 would be a little quicker, but would pass
+every point once one column of large values makes all the cosines nearly 1.
 """
 
 from libc.math cimport INFINITY, NAN, isnan, sqrt
@@ -35,7 +41,6 @@ import numpy as np
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void *) noexcept nogil
 
-cdef double SHRINK = 1 - 2.0**-46
 cdef double UNDERFLOW = 1e-269  # over the square of the floor of the norms
 
 cdef enum:
@@ -43,6 +48,12 @@ cdef enum:
     MEASURE_COST = 20
     # A call returns after this much, which takes tens of milliseconds.
     CALL_COST = 20_000_000
+    # Reading a posting leads to about this much, with the later passes over the point it reaches.
+    POSTING_COST = 4
+    # For each match wanted: the points measured to find a first limit, and the points they are
+    # picked from. Those reached first share the rarest columns, so they hold most of the best.
+    LEADERS = 2
+    CONTENDERS = 100
     # Points tested to estimate how many would pass the filter.
     SAMPLE = 64
     # Points filtered at once, so that those that pass can be fetched from memory together.
@@ -63,7 +74,7 @@ cdef struct Best:
 
 cdef struct Term:
     int32_t term
-    float weight
+    double weight
 
 # A point can enter only if `cosine * gain * norm - curve * norm**2 >= floor`.
 cdef struct Filter:
@@ -76,16 +87,17 @@ cdef struct Search:
     const Segment *segment
     int64_t first_id
     const uint8_t *allowed  # by id, or NULL
+    double rounding  # u
     double square
     double *values  # the query's, by term; zero elsewhere
     Term *terms
-    float *sums  # by row; zero if not reached, NaN once measured
+    double *sums  # by row; zero if not reached, NaN once measured
     int32_t *reached  # the rows whose sum was ever set, perhaps twice
     ptrdiff_t n_reached
     bint sweep  # too many rows were reached to list, so every row counts as reached
     Filter filter
     Best best
-    Match *seeds
+    Match *leaders  # room to pick them in, or NULL if the limit cannot tighten
     double cost
 
 
@@ -142,7 +154,7 @@ cdef inline double key_of(const Search *q, double dot, double square) noexcept n
 cdef inline void set_floor(Search *q) noexcept nogil:
     cdef double offset = q.segment.metric == COSINE
     if q.segment.metric == SQEUCLIDEAN:
-        offset = q.square * SHRINK - UNDERFLOW
+        offset = q.square * q.filter.curve - UNDERFLOW
     q.filter.floor = offset - q.best.worst.key
 
 
@@ -150,7 +162,7 @@ cdef inline double merit(const Filter *f, double cosine, ptrdiff_t x) noexcept n
     return (cosine * f.gain - f.curve * f.norms[x]) * f.norms[x] if f.norms else cosine
 
 
-cdef inline bint passes(const Filter *f, float total, ptrdiff_t x) noexcept nogil:
+cdef inline bint passes(const Filter *f, double total, ptrdiff_t x) noexcept nogil:
     """False for a point that has been measured, as its sum is NaN."""
     return merit(f, total + f.margin + f.rest * f.shares[x], x) >= f.floor
 
@@ -166,6 +178,8 @@ cdef void measure(Search *q, ptrdiff_t x) noexcept nogil:
         q.n_reached += 1
     q.sums[x] = NAN
     if row.size < 0:
+        return
+    if q.allowed and row.next_equal < 0 and not q.allowed[q.first_id + x]:
         return
     if s.wide_values:
         for i in range(row.start, row.start + row.size):
@@ -185,9 +199,9 @@ cdef void measure(Search *q, ptrdiff_t x) noexcept nogil:
 cdef void read_list(Search *q, Term term) noexcept nogil:
     cdef const Posting *p = q.segment.postings + q.segment.starts[term.term]
     cdef const Posting *end = q.segment.postings + q.segment.starts[term.term + 1]
-    cdef float *sums = q.sums
+    cdef double *sums = q.sums
     cdef int32_t *reached = q.reached + q.n_reached
-    cdef float total
+    cdef double total
     q.cost += end - p
     if q.sweep:
         while p < end:
@@ -207,14 +221,14 @@ cdef inline ptrdiff_t count_reached(const Search *q) noexcept nogil:
 
 
 cdef void measure_leaders(Search *q) noexcept nogil:
-    """Tighten the limit by measuring the `k` points that lead on their partial sums."""
-    cdef Best leaders = Best(q.seeds, 0, q.best.k, Match(INFINITY, 0))
+    """Tighten the limit by measuring the points that lead on their partial sums."""
+    cdef Best leaders = Best(q.leaders, 0, LEADERS * q.best.k, Match(INFINITY, 0))
     cdef Filter f = q.filter
-    cdef const float *sums = q.sums
+    cdef const double *sums = q.sums
     cdef const int32_t *reached = NULL if q.sweep else q.reached
     cdef double key, bar = INFINITY
     cdef ptrdiff_t i, x
-    for i in range(count_reached(q)):
+    for i in range(min(q.n_reached, CONTENDERS * q.best.k) if reached else q.segment.n):
         x = reached[i] if reached else i
         key = -merit(&f, sums[x], x)
         if key < bar and (not q.allowed or q.allowed[q.first_id + x]):
@@ -222,10 +236,10 @@ cdef void measure_leaders(Search *q) noexcept nogil:
             bar = leaders.worst.key
             prefetch(q.segment.rows + x)
     for i in range(leaders.size):
-        fetch_entries(q.segment, q.seeds[i].id)
+        fetch_entries(q.segment, q.leaders[i].id)
     for i in range(leaders.size):
-        if not isnan(sums[q.seeds[i].id]):
-            measure(q, q.seeds[i].id)
+        if not isnan(sums[q.leaders[i].id]):
+            measure(q, q.leaders[i].id)
 
 
 cdef inline void fetch_entries(const Segment *s, ptrdiff_t x) noexcept nogil:
@@ -236,7 +250,7 @@ cdef inline void fetch_entries(const Segment *s, ptrdiff_t x) noexcept nogil:
 cdef void measure_reached(Search *q) noexcept nogil:
     """Measure the points that the lists reached and the filter passes."""
     cdef int32_t[BLOCK] passed
-    cdef const float *sums = q.sums
+    cdef const double *sums = q.sums
     cdef const int32_t *reached = NULL if q.sweep else q.reached
     cdef ptrdiff_t total = count_reached(q), start = 0, count, i, x
     cdef Filter f
@@ -266,7 +280,7 @@ cdef (ptrdiff_t, ptrdiff_t) open_range(const Search *q) noexcept nogil:
     cdef ptrdiff_t low, high, middle, x, side
     cdef bint inside, rising
     if not f.norms:
-        return 0, s.n_distinct if cosine >= f.floor else 0
+        return 0, (s.n_distinct if cosine >= f.floor else 0)
     for side in range(2):
         low, high = 0, s.n_distinct
         while low < high:
@@ -313,28 +327,27 @@ cdef bint finish_early(Search *q, double budget) noexcept nogil:
 
 
 cdef void measure_disjoint(Search *q) noexcept nogil:
-    """Offer the points that share no column with the query. `order` has their keys ascending."""
+    """Offer the points that share no column with the query, in order of their keys."""
     cdef const Segment *s = q.segment
-    cdef ptrdiff_t i = 0, x, high, middle
-    cdef double key
-    while i < s.n_distinct:
-        x = s.order[i]
-        key = key_of(q, 0, s.rows[x].square)
-        i += 1
+    cdef bint by_norm = s.metric == SQEUCLIDEAN  # otherwise they all tie
+    cdef ptrdiff_t count = s.n_distinct if by_norm else s.n, i = 0, x, step
+    cdef double key, square
+    while i < count:
+        x = s.order[i] if by_norm else i
+        square = s.rows[x].square
+        key = key_of(q, 0, square)
         q.cost += 1
         if before(Match(key, q.first_id + x), q.best.worst):
             if q.sums[x] == 0:
                 measure(q, x)
-        elif key > q.best.worst.key or s.metric == COSINE:
+        elif key > q.best.worst.key or not by_norm:
             return
         else:  # It lost a tie, as will the rest of this norm. The next norm may round to a tie too.
-            high = s.n_distinct
-            while i < high:
-                middle = (i + high) // 2
-                if s.rows[s.order[middle]].square == s.rows[x].square:
-                    i = middle + 1
-                else:
-                    high = middle
+            step = 1
+            while i + step < count and s.rows[s.order[i + step]].square == square:
+                i += step
+                step *= 2
+        i += 1
 
 
 cdef inline ptrdiff_t term_of(const Segment *s, int64_t column) noexcept nogil:
@@ -353,7 +366,7 @@ cdef void search_segment(
     cdef const Segment *s = q.segment
     cdef double[RARE + 1] squares, lengths  # over the query's terms up to each level
     cdef double norm = floored_norm(q.square), weight, length
-    cdef double leaders_cost = q.best.k * (MEASURE_COST + s.mean_size)
+    cdef double leaders_cost = LEADERS * q.best.k * (MEASURE_COST + s.mean_size)
     cdef ptrdiff_t n_terms = 0, i, term, level
     cdef bint finished = False, has_leaders = False
     for level in range(RARE + 1):
@@ -376,7 +389,8 @@ cdef void search_segment(
     if s.metric != COSINE:
         q.filter.norms = s.norms
     q.filter.gain = 2 * norm if s.metric == SQEUCLIDEAN else norm
-    q.filter.curve = SHRINK if s.metric == SQEUCLIDEAN else 0
+    q.filter.margin = 4 * (size + s.longest + 16) * q.rounding
+    q.filter.curve = 1 - q.filter.margin if s.metric == SQEUCLIDEAN else 0
     set_floor(q)
     q.n_reached, q.sweep = 0, False
     for level in range(RARE, -1, -1):
@@ -384,13 +398,13 @@ cdef void search_segment(
         if length == 0:
             continue
         # Asking whether to stop takes a pass over the sums, so short lists are simply read.
-        if level < RARE and 2 * length > count_reached(q) + (leaders_cost if q.seeds else 0):
+        if level < RARE and 2 * length > count_reached(q) + (leaders_cost if q.leaders else 0):
             q.filter.shares = s.shares + level * s.n
             q.filter.rest = sqrt(squares[level]) / <int>SHARE_STEPS
-            if q.seeds:
+            if q.leaders:
                 measure_leaders(q)
                 has_leaders = True
-            finished = finish_early(q, 2 * length)
+            finished = finish_early(q, <int>POSTING_COST * length + count_reached(q))
             if finished:
                 break
         q.sweep = q.sweep or q.n_reached + length > s.n // 2
@@ -399,7 +413,7 @@ cdef void search_segment(
                 read_list(q, q.terms[i])
     if not finished:
         q.filter.shares, q.filter.rest = s.shares, 0
-        if q.seeds and not has_leaders:
+        if q.leaders and not has_leaders:
             measure_leaders(q)
         measure_reached(q)
         if not q.sweep:
@@ -407,7 +421,7 @@ cdef void search_segment(
 
     q.cost += count_reached(q) + MEASURE_COST * (size + 1)
     if q.sweep:
-        memset(q.sums, 0, s.n * sizeof(float))
+        memset(q.sums, 0, s.n * sizeof(double))
     else:
         for i in range(q.n_reached):
             q.sums[q.reached[i]] = 0
@@ -417,7 +431,7 @@ cdef void search_segment(
 
 def search(
     segments, const int64_t[::1] indptr, const int64_t[::1] columns, const double[::1] values,
-    const double[::1] limits, ptrdiff_t k, const uint8_t[::1] allowed, double margin_unit,
+    const double[::1] limits, ptrdiff_t k, const uint8_t[::1] allowed, double rounding,
 ):
     """For the first few CSR queries, the `k` best points whose keys are at most `limits`.
 
@@ -434,18 +448,18 @@ def search(
 
     cdef ptrdiff_t m = len(limits), room = min(k * m, k + ROOM), used = 0, done = 0
     found, counts = np.empty((room, 2)), np.empty(m, np.int64)
-    cdef double[:, ::1] matches = found, seeds = np.empty((k if k < n else 0, 2))
-    cdef int64_t[::1] sizes = counts, terms = np.empty(widest, np.int64)
+    cdef double[:, ::1] matches = found, leaders = np.empty((LEADERS * k if k < n else 0, 2))
+    cdef int64_t[::1] sizes = counts, terms = np.empty(widest * sizeof(Term) // 8, np.int64)
     cdef double[::1] scattered = np.zeros(widest)
-    cdef float[::1] sums = np.zeros(tallest, np.float32)
+    cdef double[::1] sums = np.zeros(tallest)
     # Reading lists fills at most half of one `tallest`, and measuring at most one.
     cdef int32_t[::1] reached = np.empty(2 * tallest + 1, np.int32)
     cdef double scale
     cdef const double *row
     cdef Search q
     q.values, q.terms, q.sums, q.reached = &scattered[0], <Term *>&terms[0], &sums[0], &reached[0]
-    q.seeds = <Match *>&seeds[0, 0] if k < n else NULL
-    q.allowed, q.cost = NULL, 0
+    q.leaders = <Match *>&leaders[0, 0] if k < n else NULL
+    q.allowed, q.cost, q.rounding = NULL, 0, rounding
     if allowed is not None:
         q.allowed = &allowed[0]
     with nogil:
@@ -453,7 +467,6 @@ def search(
             row, size = &values[indptr[done]], indptr[done + 1] - indptr[done]
             scale = row_scale(row, size, (<Segment *>addresses[0]).metric)
             q.square = row_square(row, size, scale)
-            q.filter.margin = (size + 32) * margin_unit
             q.best = Best(<Match *>&matches[used, 0], 0, k, Match(limits[done], INT64_MAX))
             q.first_id = 0
             for i in range(n_segments):

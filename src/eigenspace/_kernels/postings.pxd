@@ -17,10 +17,11 @@ ctypedef fused real:
     float
     double
 
-cdef struct Posting:
+cdef packed struct Posting:
     int32_t row
-    float weight  # the value over the row's norm
+    double weight  # the value over the row's norm
 
+# `postings.ROW` has the same layout.
 cdef struct Row:
     int64_t start
     int32_t size  # or -1 if the row repeats an earlier one, which then stands for it
@@ -31,6 +32,7 @@ cdef struct Row:
 cdef struct Segment:
     Metric metric
     ptrdiff_t n, n_distinct, n_columns
+    ptrdiff_t longest  # the most entries in a row
     double mean_size
     const int64_t *columns  # those in use, ascending: `terms` and `starts` count among these
     const Row *rows
@@ -77,6 +79,6 @@ cdef inline double floored_norm(double square) noexcept nogil:
     return sqrt(max(square, 1e-270))
 
 
-cdef inline float weight_of(double value) noexcept nogil:
+cdef inline double weight_of(double value) noexcept nogil:
     """Weights too small to matter are dropped, as their products would be slow subnormals."""
-    return <float>value if fabs(value) > 1e-15 else 0
+    return value if fabs(value) > 1e-100 else 0

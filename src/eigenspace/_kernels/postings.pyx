@@ -5,6 +5,9 @@ from libc.stdint cimport uint64_t
 
 import numpy as np
 
+ROW = np.dtype(
+    [("start", "i8"), ("size", "i4"), ("next_equal", "i4"), ("scale", "f8"), ("square", "f8")]
+)
 # Rows between looks for Ctrl-C hold about this many entries.
 cdef ptrdiff_t STEP = 1 << 22
 
@@ -30,7 +33,7 @@ cdef class InvertedLists:
         s.terms = <int32_t *>self.hold(terms)
         s.values = self.hold(values)
 
-        records = np.empty((n, sizeof(Row) // 8))
+        records = np.empty(n, ROW)
         counts = np.zeros(d + 1, np.int64)
         s.rows, s.starts = <Row *>self.hold(records), <int64_t *>self.hold(counts)
         s.norms = <double *>self.hold(np.empty(n))
@@ -46,9 +49,9 @@ cdef class InvertedLists:
             PyErr_CheckSignals()
             start = stop
 
-        order = np.flatnonzero(records.view(np.int32)[:, 2] >= 0)  # Row.size
+        order = np.flatnonzero(records["size"] >= 0)
         if metric != COSINE:
-            order = order[np.argsort(records[order, 3], kind="stable")]  # Row.square
+            order = order[np.argsort(records["square"][order], kind="stable")]
         s.order, s.n_distinct = <int32_t *>self.hold(order.astype(np.int32)), len(order)
         levels = np.full(d, RARE, np.uint8)
         for level in range(RARE):
@@ -56,7 +59,7 @@ cdef class InvertedLists:
         s.levels = <uint8_t *>self.hold(levels)
         s.shares = <uint8_t *>self.hold(np.zeros(RARE * n, np.uint8))
         np.cumsum(counts, out=counts)
-        s.postings = <Posting *>self.hold(np.empty(counts[d], np.int64))
+        s.postings = <Posting *>self.hold(np.empty(counts[d] * sizeof(Posting), np.uint8))
         cdef int64_t[::1] ends = counts.copy()
         start = 0
         while start < n:
@@ -91,6 +94,7 @@ cdef void describe(
     cdef double scale, square
     for x in range(start, stop):
         at, size = indptr[x], indptr[x + 1] - indptr[x]
+        s.longest = max(s.longest, size)
         scale = row_scale(values + at, size, s.metric)
         square = row_square(values + at, size, scale)
         rows[x] = Row(at, <int32_t>size, -1, scale, square)

@@ -21,13 +21,13 @@ METRICS = {
     "inner_product": Metric.INNER_PRODUCT,
 }
 
-# The rounding of one float32 operation. `maxscore` derives the filter's margin from it.
-_MARGIN_UNIT = 2.0**-24
+# The rounding of one float64 operation. `maxscore` derives the filter's margin from it.
+_ROUNDING = 2.0**-53
 # Up to this, no sum of products overflows. The cosine rescales its rows and needs no limit.
 _LARGEST = 1e140
 # The kernels number a segment's rows and its columns in use with 32 bits.
 _MOST_ROWS = _MOST_COLUMNS = 2**31 - 1
-# Queries in one task: enough to hide the cost of slicing them and of clearing the work space.
+# Queries in one task: enough to hide the cost of clearing the work space.
 _BLOCK = 512
 # Cells of dense queries that are made sparse at once.
 _DENSE_CELLS = 2**22
@@ -73,15 +73,16 @@ class SparseEngine:
 
     def search(self, queries: Rows | None, query: Query) -> Matches:
         rows = self.points() if queries is None else queries
-        if scipy.sparse.issparse(rows):
-            rows = rows.tocsr()
+        if scipy.sparse.issparse(queries):  # dense ones are converted a block at a time
+            rows = self._checked(queries)
         m, n = rows.shape[0], len(self)
         segments, allowed, renumbered = self._segments, None, None
         if query.among is not None:
             allowed = np.zeros(n, np.uint8)
             allowed[query.among] = 1
             ids = np.flatnonzero(allowed)
-            if _INDEXING_COST * len(ids) * sum(_size(s.rows) for s in segments) < n * n * m:
+            own_lists_cost = _INDEXING_COST * len(ids) * sum(_size(s.rows) for s in segments)
+            if own_lists_cost < n * n * m:  # both sides are times `n`, which may be 0
                 segments, allowed, renumbered = (self._indexed(self._take(ids)),), None, ids
             n = len(ids)
 
@@ -104,22 +105,27 @@ class SparseEngine:
     ) -> Matches:
         """The matches, with the kernel's keys for distances."""
         m, lists = len(limits), [segment.lists for segment in segments]
-        # A query takes about as long as a few dense multiply-adds for each point.
-        threads = threads_for(m * (8 * len(self) + 50_000))
-        size = min(_BLOCK, -(-m // (4 * threads)) if threads > 1 else m)
-        if not scipy.sparse.issparse(rows):
+        # On text, a query takes as long as a dense multiply-add for every fourth entry stored.
+        threads = threads_for(m * (sum(_size(s.rows) for s in segments) / 4 + 20_000))
+        size = min(_BLOCK, -(-m // (2 * threads)) if threads > 1 else m)
+        if dense := not scipy.sparse.issparse(rows):
             size = min(size, _DENSE_CELLS // max(self.n_features, 1))
         parts = {-1: (np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))}
 
         def task(span: slice) -> Iterator[None]:
-            block = self._checked(rows if size >= m else rows[span])
-            indptr, columns = block.indptr.astype(np.int64), block.indices.astype(np.int64)
-            values, at = block.data.astype(np.float64), span.start
+            block = self._checked(rows[span]) if dense else rows
+            indptr = block.indptr if dense else block.indptr[span.start : span.stop + 1]
+            entries = slice(indptr[0], indptr[-1])
+            columns, values = (
+                block.indices[entries].astype(np.int64),
+                block.data[entries].astype(float),
+            )
+            indptr, at = indptr.astype(np.int64) - indptr[0], span.start
             while at < span.stop:
+                starts, bounds = indptr[at - span.start :], limits[at : span.stop]
                 parts[at] = maxscore.search(
-                    lists, indptr[at - span.start :], columns, values, limits[at : span.stop], k,
-                    allowed, _MARGIN_UNIT,
-                )  # fmt: skip
+                    lists, starts, columns, values, bounds, k, allowed, _ROUNDING
+                )
                 advance(done := len(parts[at][2]))
                 at += done
                 yield
@@ -151,7 +157,8 @@ class SparseEngine:
         if matrix.dtype.kind not in "biuf":
             raise TypeError(f"Sparse search takes real numbers, not {matrix.dtype}.")
         if not scipy.sparse.issparse(matrix):  # SciPy has no float16 and no foreign byte order
-            matrix = np.asarray(matrix, np.promote_types(matrix.dtype, np.float32))
+            native = matrix.dtype.newbyteorder("=")
+            matrix = np.asarray(matrix, np.float32 if native == np.float16 else native)
         rows = scipy.sparse.csr_array(matrix)
         rows.check_format()
         if not rows.has_canonical_format:
@@ -168,7 +175,7 @@ class SparseEngine:
         return rows
 
     def _indexed(self, rows: Rows) -> _Segment:
-        require_memory(24 * rows.nnz + 100 * rows.shape[0], "Indexing the sparse points")
+        require_memory(28 * rows.nnz + 100 * rows.shape[0], "Indexing the sparse points")
         columns, terms = _columns_in_use(rows)
         if rows.shape[0] > _MOST_ROWS or len(columns) > _MOST_COLUMNS:
             raise ValueError(f"Sparse search takes at most {_MOST_ROWS:,} rows and used columns.")
