@@ -219,3 +219,12 @@ def test_the_default_points_to_the_option(correlated):
     X[4, 2] = np.nan
     with pytest.raises(ValueError, match=r"row 4, column 2.*missing=.em."):
         es.PCA(1).fit(X)
+
+
+def test_long_doubles_are_read_as_float64(correlated):
+    X = correlated(60, 6)
+    X[::5, 2] = np.nan
+    long = X.astype(np.longdouble)
+    found, expected = (es.PCA(2, missing="em").fit(rows) for rows in (long, X))
+    for name in ("transform", "impute", "hotelling_t2", "contributions", "score_samples"):
+        assert_allclose(getattr(found, name)(long), getattr(expected, name)(X), atol=1e-9)

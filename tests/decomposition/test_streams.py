@@ -162,6 +162,15 @@ def test_a_child_forked_during_a_solve_finishes(correlated, assert_matches):
     assert child.exitcode == 0
 
 
+@pytest.mark.parametrize("cls", STREAMING)
+def test_writers_take_turns(cls, correlated):
+    X, model = correlated(6400, 6), cls()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.partial_fit, np.split(X, 32)))
+    assert model.n_samples_seen_ == len(X)
+    assert_allclose(model.mean_, X.mean(axis=0))
+
+
 def test_it_solves_once_and_only_when_asked(correlated):
     X, together = correlated(1200, 30), threading.Barrier(8)
 

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, Self
 
+from .._base.locks import writing
 from .._base.types import Array
 from .._matrix.moments import divisor
 from ._stream.estimator import Lazy, StreamingEstimator, rows_awaited
@@ -51,7 +52,8 @@ class Covariance(StreamingEstimator):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, of any size. The arguments are those of `fit`."""
-        return self._take(X, sample_weight, complete=False)
+        with writing(self):
+            return self._take(X, sample_weight, complete=False)
 
     def _adopt(self, stream: Stream, complete: bool) -> None:
         covariance = Lazy(functools.partial(_covariance, stream, self.ddof))

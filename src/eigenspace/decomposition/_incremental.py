@@ -4,6 +4,7 @@ import functools
 from typing import Any, Self
 
 from .._base.arguments import check_integer
+from .._base.locks import writing
 from .._base.types import Array
 from .._linalg.solvers import Request, most_components, solve, solve_moments
 from .._matrix.moments import divisor
@@ -91,7 +92,8 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
         -------
         self
         """
-        return self._take(X, sample_weight, complete=False)
+        with writing(self):
+            return self._take(X, sample_weight, complete=False)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -22,6 +22,7 @@ import scipy.linalg
 from ..._base.threads import spans
 from ..._base.types import Array
 from ..._matrix.dense import DenseMatrix
+from ..._matrix.operand import working_type
 
 # The fit ends when one more step changes no parameter by more than this, relatively.
 TOLERANCE = 1e-6
@@ -56,7 +57,9 @@ def matmul(left: Array, right: Array) -> Array:
     if right.dtype.kind == "c" and left.dtype.kind != "c":
         pairs = np.ascontiguousarray(right).view(np.float64)
         return matmul(left, pairs).view(np.complex128)
-    return DenseMatrix(left).project(right.conj().T, np.result_type(left, right))
+    return DenseMatrix(left).project(
+        right.conj().T, working_type(np.result_type(left, right), False)
+    )
 
 
 def squared(values: Array) -> Array:

@@ -13,6 +13,7 @@ from ..._linalg.solvers import Request, Solution, solve
 from ..._linalg.solvers.problem import Eigenpairs
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
+from ..._matrix.operand import input_epsilon, working_type
 from .._model.build import build_model
 from .._model.model import Model
 from .._model.tail import tail_spectrum
@@ -43,7 +44,7 @@ def _solve(
     mean, and at the end the spectrum of the residuals.
     """
     n, d = X.shape
-    dtype = np.promote_types(X.dtype, np.float64)
+    dtype = working_type(X.dtype, single=False)
     require_memory(
         (dtype.itemsize + 2) * n * d + _TABLES * dtype.itemsize * d * k * k,
         f'missing="em" with {k} components on {n:,} × {d:,} cells',
@@ -77,7 +78,7 @@ def _solve(
     estimate = _maximise(values, gaps, row_shares, start, request)
     _, variances, axes = em.principal(estimate)
     columns = _column_variances(values, row_shares) / seen
-    rounding = float(np.finfo(X.dtype).eps) ** 2 * (columns + em.squared(mean / divisors))
+    rounding = input_epsilon(X.dtype) ** 2 * (columns + em.squared(mean / divisors))
     floor = np.einsum("kd,d->k", em.squared(axes), em.LEAST_NOISE * columns + rounding)
     variances[np.logical_or.accumulate(variances <= floor + em.LEAST_VARIANCE)] = 0
     # A fit of the loadings leaves out the null directions, and is zero in constant columns.

@@ -12,6 +12,7 @@ from ..._base.threads import spans
 from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
+from ..._matrix.operand import working_type
 from .model import Model
 from .tail import tail_spectrum
 
@@ -69,7 +70,7 @@ def contributions(X: Matrix, model: Model, statistic: str) -> Array:
 
 
 def _scores(X: Matrix, model: Model) -> Array:
-    dtype = np.result_type(X.dtype, model.components.dtype, np.float64)
+    dtype = working_type(np.result_type(X.dtype, model.components.dtype), single=False)
     scale = None if model.scale is None else 1 / model.scale.astype(np.float64)
     return X.project(model.components, dtype, model.mean, scale)
 

@@ -1,14 +1,13 @@
 """How the streaming estimators take in rows, merge, and put off their results."""
 
 import contextlib
-import os
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ..._base.arguments import check_flag, check_integer, check_number
 from ..._base.estimator import Estimator, not_fitted
 from ..._base.execution import Execution, reporting
+from ..._base.locks import writing
 from ..._base.threads import thread_count
 from ..._base.types import Array
 from ..._input.arrays import read_weights
@@ -22,20 +21,16 @@ T = TypeVar("T")
 class Lazy(Generic[T]):
     """A value that is computed once, by the first thread to ask for it."""
 
-    def __init__(self, compute: Callable[[], T], value: T | None = None) -> None:
-        self._compute, self.value = compute, value
-        # One for each process: after a fork, no thread is left to release the parent's.
-        self._locks: dict[int, threading.Lock] = {}
+    def __init__(self, compute: Callable[[], T]) -> None:
+        self._compute = compute
+        self.value: T | None = None
 
     def get(self, n_jobs: int | None) -> T:
         if self.value is None:
-            with self._locks.setdefault(os.getpid(), threading.Lock()), Execution(n_jobs):
+            with writing(self), Execution(n_jobs):
                 if self.value is None:
                     self.value = self._compute()
         return self.value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._compute, self.value)
 
 
 @contextlib.contextmanager
@@ -87,7 +82,8 @@ class StreamingEstimator(Estimator):
         -------
         self
         """
-        return self._take(X, sample_weight, complete=True)
+        with writing(self):
+            return self._take(X, sample_weight, complete=True)
 
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen. The parameters of `self` apply to the result.
@@ -106,10 +102,11 @@ class StreamingEstimator(Estimator):
         self._check_parameters()
         if not other.__sklearn_is_fitted__():
             return self
-        if not self.__sklearn_is_fitted__():
-            return self._start(other._stream, other._feature_names)
-        self._check_features(other.n_features_in_, other._feature_names)
-        return self._extend(other._stream)
+        with writing(self):
+            if not self.__sklearn_is_fitted__():
+                return self._start(other._stream, other._feature_names)
+            self._check_features(other.n_features_in_, other._feature_names)
+            return self._extend(other._stream)
 
     def _take(self, X: Any, sample_weight: Any, complete: bool) -> Self:
         self._check_parameters()
