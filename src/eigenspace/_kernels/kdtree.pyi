@@ -32,6 +32,6 @@ def list_within(
     bounds: Array,
     indptr: Array,
     longest: int,
-    distances: Array,
+    distances: Array | None,
     rows: Array,
 ) -> int: ...

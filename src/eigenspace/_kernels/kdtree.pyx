@@ -35,6 +35,13 @@ from eigenspace._kernels.tiles cimport ES_FLOAT32, ES_FLOAT64, lowest_bit, prefe
 
 cdef enum:
     STEP = 4_000_000  # points and boxes measured, or matches written, in a call: some tens of ms
+    # Columns for the float32 filter: it does not pay on fewer, and its margin assumes no more.
+    NARROWEST_FILTERED = 4
+    WIDEST_FILTERED = 1024
+    STEADY = 32  # From this k, even queries in no order have like k-th distances.
+
+# A guessed limit grows by GROWTH / sqrt(k) when it fails, and shrinks so that this share fail.
+cdef double GROWTH = 0.3, FAILURES = 0.06
 
 
 cdef struct Arrays:
@@ -72,8 +79,9 @@ cdef class Tree:
 
 
 cdef struct Visit:
-    double gap
-    const Child *child
+    double gaps[ES_KD_FAN]
+    const Child *children
+    uint32_t waiting  # as the tile `order` lists them
 
 
 cdef struct Search:
@@ -81,11 +89,13 @@ cdef struct Search:
     const es_kd_tiles *tiles
     const uint8_t *allowed
     es_kd_query query
-    Child source            # the leaf or run of the batch that the query is from
+    Child source             # the leaf or run of the batch that the query is from
     Visit *stack
+    float *singles           # space for the query in float32, if that may be of use
     es_kd_list found, other  # the second is what the first is sorted into
     uint64_t *keys
-    ptrdiff_t count, capacity, measured, effort
+    ptrdiff_t count, capacity
+    ptrdiff_t measured, effort  # points looked at, and other steps of about that cost
 
 
 cdef int prepare(
@@ -93,7 +103,7 @@ cdef int prepare(
 ) except -1:
     memset(s, 0, sizeof(Search))
     s.tree, s.tiles = tree.arrays, es_kd_tiles_of(current_tiles())
-    cdef ptrdiff_t d = s.tree.d, visits = ES_KD_FAN * s.tree.height + 1
+    cdef ptrdiff_t d = s.tree.d, visits = s.tree.height + 1
     if isinstance(batch, Tree):
         s.batch = (<Tree>batch).arrays
     else:
@@ -104,11 +114,13 @@ cdef int prepare(
         raise ValueError(f"A kernel needs {stop} queries of {d} floating-point values here.")
     s.allowed = <const uint8_t *>pins.vector(allowed, s.tree.n, 1)
     s.capacity = capacity = capacity + ES_KD_LEAF + ES_KD_SPARE
-    cdef double *space = <double *>pins.space(8 * (6 * capacity + d) + visits * sizeof(Visit))
+    cdef double *space = <double *>pins.space(8 * (6 * capacity + 2 * d) + visits * sizeof(Visit))
     s.found = es_kd_list(space, <int64_t *>(space + capacity))
     s.other = list_from(s.found, 2 * capacity)
     s.keys = <uint64_t *>(space + 4 * capacity)
-    s.stack = <Visit *>(space + 6 * capacity + d)
+    s.stack = <Visit *>(space + 6 * capacity + 2 * d)
+    if s.tree.size == 4 and NARROWEST_FILTERED <= d <= WIDEST_FILTERED:
+        s.singles = <float *>(space + 6 * capacity + d)
     s.query.values, s.query.d, s.query.manhattan = space + 6 * capacity, d, tree.manhattan
     s.query.type = ES_FLOAT64 if s.tree.size == 8 else ES_FLOAT32
     return 0
@@ -135,6 +147,12 @@ cdef inline ptrdiff_t load_query(Search *s, ptrdiff_t at) noexcept nogil:
             (<const double *>s.batch.values)[first + j * stride] if s.batch.size == 8
             else (<const float *>s.batch.values)[first + j * stride]
         )
+    s.query.singles = s.singles
+    if s.singles:
+        for j in range(d):
+            s.singles[j] = s.query.values[j]
+            if s.singles[j] != s.query.values[j]:
+                s.query.singles = NULL
     return s.batch.rows[at] if s.batch.rows else at
 
 
@@ -142,9 +160,11 @@ cdef inline const char *boxes_of(const Search *s, ptrdiff_t node) noexcept nogil
     return s.tree.boxes + node * s.tree.d * s.tree.size * 2 * ES_KD_FAN
 
 
-cdef inline void scan_leaf(Search *s, const Child *leaf) noexcept nogil:
-    """List the leaf's allowed points that are within the limit."""
+cdef inline void scan_leaf(Search *s, const Child *leaf, bint listing) noexcept nogil:
+    """List, or only count, the leaf's allowed points that are within the limit."""
     cdef es_kd_list new = list_from(s.found, s.count)
+    if not listing and not s.allowed:
+        new.rows = NULL
     cdef ptrdiff_t i, kept = 0, count = s.tiles.scan(
         &s.query, s.tree.values + leaf.start * s.tree.d * s.tree.size, s.tree.rows + leaf.start,
         leaf.count, new,
@@ -158,15 +178,19 @@ cdef inline void scan_leaf(Search *s, const Child *leaf) noexcept nogil:
     s.measured += leaf.count
 
 
-cdef void take_run(Search *s, const Child *run, double distance, ptrdiff_t most) noexcept nogil:
+cdef void take_run(Search *s, const Child *run, ptrdiff_t most) noexcept nogil:
     """List the run's first `most` allowed points."""
     cdef const int32_t *rows = s.tree.rows + run.start
+    cdef const char *point = s.tree.values + run.start * s.tree.d * s.tree.size
     cdef ptrdiff_t i = 0, stop = s.count + most
+    if not s.tiles.scan(&s.query, point, rows, 1, list_from(s.found, s.count)):
+        return
+    cdef double distance = s.found.distances[s.count]
     while i < run.count and s.count < stop:
         s.found.distances[s.count], s.found.rows[s.count] = distance, rows[i]
         s.count += not s.allowed or s.allowed[rows[i]] != 0
         i += 1
-    s.effort += i
+    s.measured += i
 
 
 cdef inline void sort_found(Search *s) noexcept nogil:
@@ -182,55 +206,45 @@ cdef inline void copy_list(es_kd_list source, ptrdiff_t count, es_kd_list out) n
     memcpy(out.rows, source.rows, count * sizeof(int64_t))
 
 
-cdef inline Visit *push_children(Search *s, ptrdiff_t node, Visit *top) noexcept nogil:
-    """Stack those within the limit, with the nearest on top, and among equals the lowest row."""
-    cdef double gaps[ES_KD_FAN]
-    cdef uint32_t touched = s.tiles.touched(&s.query, boxes_of(s, node), gaps)
-    cdef Visit *bottom = top
-    cdef Visit *at
-    cdef Visit visit
-    cdef int i
+cdef inline uint32_t enter(Search *s, ptrdiff_t node, Visit *visit) noexcept nogil:
     s.effort += ES_KD_FAN
-    while touched:
-        i = lowest_bit(touched)
-        touched &= touched - 1
-        visit.gap, visit.child, at = gaps[i], &s.tree.nodes[node].children[i], top
-        if not visit.child.count:
-            continue
-        while at > bottom and at[-1].gap <= visit.gap and (
-            at[-1].gap < visit.gap or at[-1].child.least_row < visit.child.least_row
-        ):
-            at[0] = at[-1]
-            at -= 1
-        at[0] = visit
-        top += 1
-    return top
+    visit.children = &s.tree.nodes[node].children[0]
+    return s.tiles.order(&s.query, boxes_of(s, node), visit.children, visit.gaps)
 
 
 cdef bint find_nearest(Search *s, ptrdiff_t k, ptrdiff_t surplus, double limit) noexcept nogil:
     """Whether k points lie within the limit. If so, the list starts with the nearest, in order."""
     cdef int64_t last_row = INT32_MAX
     cdef ptrdiff_t settled = 0, full = k if limit == INFINITY else k + surplus
+    cdef Visit *visit = s.stack
     cdef const Child *child
+    cdef double gap
     s.query.limit, s.count = limit, 0
-    cdef Visit *top = push_children(s, 0, s.stack)
-    while top > s.stack:
-        top -= 1
-        child = top.child
-        if top.gap >= limit and (top.gap > limit or child.least_row > last_row):
-            continue
-        if child.node:
-            top = push_children(s, child.node, top)
-            continue
-        if child.count <= ES_KD_LEAF:
-            scan_leaf(s, child)
+    cdef uint32_t waiting = enter(s, 0, visit)
+    while waiting or visit > s.stack:
+        if not waiting:
+            visit -= 1
+            waiting = visit.waiting
+        child, gap = visit.children + (waiting & 7), visit.gaps[waiting & 7]
+        waiting >>= 4
+        if gap > limit:
+            waiting = 0
+        elif gap == limit and child.least_row > last_row:
+            pass
+        elif child.node:
+            visit.waiting = waiting
+            visit += waiting != 0
+            waiting = enter(s, child.node, visit)
         else:
-            take_run(s, child, top.gap, k)
-        if s.count >= full:
-            sort_found(s)
-            s.count = settled = k
-            s.query.limit = limit = s.found.distances[k - 1]
-            last_row, full = s.found.rows[k - 1], k + surplus
+            if child.count <= ES_KD_LEAF:
+                scan_leaf(s, child, True)
+            else:
+                take_run(s, child, k)
+            if s.count >= full:
+                sort_found(s)
+                s.count = settled = k
+                s.query.limit = limit = s.found.distances[k - 1]
+                last_row, full = s.found.rows[k - 1], k + surplus
     if s.count < k:
         return False
     if s.count > settled:
@@ -247,15 +261,15 @@ def nearest(Tree tree, batch, ptrdiff_t start, ptrdiff_t stop, allowed, distance
     cdef Pins pins = Pins()
     cdef Search s
     cdef ptrdiff_t k = rows.shape[1], at = start, row, ahead
-    cdef bint guesses = isinstance(batch, Tree) and tree.arrays.d <= 4
-    cdef ptrdiff_t surplus = <ptrdiff_t>(14 if guesses else 4) + k // 2
+    cdef bint guesses = isinstance(batch, Tree) or k >= STEADY
+    cdef ptrdiff_t surplus = 3 + k // 2  # candidates beyond k that are worth a sort
     prepare(&s, pins, tree, batch, allowed, stop, 2 * k + surplus)
     cdef es_kd_list out = es_kd_list(
         <double *>pins.vector(distances, s.batch.n * k, 8, True),
         <int64_t *>pins.vector(rows, s.batch.n * k, 8, True),
     )
     cdef double usual = INFINITY, slack = 1 + 2 / sqrt(k), reach
-    cdef double up = 1 + 0.1 * 3 / sqrt(k), down = pow(up, -0.07)
+    cdef double up = 1 + GROWTH / sqrt(k), down = pow(up, -FAILURES)
     cdef bint enough = k > 0
     cdef fenv_t environment
     with nogil:
@@ -275,8 +289,8 @@ def nearest(Tree tree, batch, ptrdiff_t start, ptrdiff_t stop, allowed, distance
                 enough = find_nearest(&s, k, surplus, INFINITY)
             copy_list(s.found, k, list_from(out, row * k))
             reach = s.found.distances[k - 1]
-            usual = reach if usual > 4 * reach else 0.5 * usual + (1 - 0.5) * reach
-            s.effort += k
+            usual = reach if usual > 4 * reach else 0.25 * usual + 0.75 * reach
+            s.effort += 4 * k
             at += 1
         fesetenv(&environment)
     if not enough:
@@ -322,9 +336,9 @@ cdef ptrdiff_t find_within(Search *s, bint listing, ptrdiff_t most) noexcept nog
                 stack[depth] = child.node
                 depth += 1
             elif child.count <= ES_KD_LEAF:
-                scan_leaf(s, child)
+                scan_leaf(s, child, listing)
             elif listing:
-                take_run(s, child, gaps[i], most + 1 - s.count)
+                take_run(s, child, most + 1 - s.count)
             else:
                 total += allowed_in(s, child)
             if not listing:
@@ -358,7 +372,10 @@ def list_within(
     Tree tree, batch, ptrdiff_t start, ptrdiff_t stop, allowed, bounds, indptr, ptrdiff_t longest,
     distances, rows,
 ):
-    """Write the matches that were counted, in order. No query has more than `longest`."""
+    """Write the matches that were counted, in order. No query has more than `longest`.
+
+    `distances` may be None.
+    """
     cdef Pins pins = Pins()
     cdef Search s
     prepare(&s, pins, tree, batch, allowed, stop, longest)
@@ -375,17 +392,21 @@ def list_within(
         keep_denormals(&environment)
         while start < stop and s.measured + s.effort < STEP:
             row = load_query(&s, start)
-            count, place = starts[row + 1] - starts[row], list_from(out, starts[row])
+            count = starts[row + 1] - starts[row]
             s.query.limit = limits[row]
             if count and find_within(&s, True, count) != count:
                 as_counted = False
                 break
+            place.rows = out.rows + starts[row]
+            place.distances = out.distances + starts[row] if out.distances else s.other.distances
             if count > ES_KD_RANKED:
                 radix_sort(s.found, count, place, s.keys, s.keys + s.capacity)
             elif count:
-                sort_found(&s)
-                copy_list(s.found, count, place)
-            s.effort += count + 1
+                s.tiles.sort(s.found, count, s.other)
+                memcpy(place.rows, s.other.rows, count * sizeof(int64_t))
+                if out.distances:
+                    memcpy(place.distances, s.other.distances, count * sizeof(double))
+            s.effort += 4 * count + 1
             start += 1
         fesetenv(&environment)
     if not as_counted:

@@ -1,7 +1,6 @@
 from eigenspace._base.types import Array
 
 FAN: int
-LEAF: int
 SPARE: int
 
 def split(values: Array, rows: Array, start: int, stop: int, median: bool) -> int: ...

@@ -1,4 +1,4 @@
-"""Building a k-d tree, and checking one that was read from a file. kdtree_layout.pxd has the layout.
+"""Building a k-d tree, and checking a saved one. kdtree_layout.pxd has the layout.
 
 While a tree is built, `values` is (n, d), and its rows move together with `rows`.
 """
@@ -22,7 +22,7 @@ from eigenspace._kernels.operand cimport Pins
 
 import numpy as np
 
-FAN, LEAF, SPARE = ES_KD_FAN, ES_KD_LEAF, ES_KD_SPARE
+FAN, SPARE = ES_KD_FAN, ES_KD_SPARE
 
 ctypedef fused real:
     float
@@ -52,7 +52,7 @@ cdef inline ptrdiff_t draw(ptrdiff_t *picks, ptrdiff_t count, ptrdiff_t d) noexc
 cdef Cut sampled_cut(const real *x, ptrdiff_t count, ptrdiff_t d, bint median) noexcept nogil:
     """At the mean of the column that deviates most in a sample. The column is -1 if none does.
 
-    A far value pulls the mean into the gap before it, so sentinels and far clusters are cut off whole.
+    A far value pulls the mean into the gap before it, which cuts sentinels off whole.
     """
     cdef ptrdiff_t picks[MOST_SAMPLED]
     cdef double sample[MOST_SAMPLED]
@@ -216,13 +216,17 @@ cdef void expand(
     cdef Child *children = node.children
     cdef Child *child
     cdef ptrdiff_t used = 1, i, largest, size, first
-    children[0].node = -(children[0].count > ES_KD_LEAF)
+    # Boxes prune less as rows widen, so larger leaves pay.
+    cdef ptrdiff_t leaf = 32 if d <= 3 else 48 if d <= 8 else ES_KD_LEAF
+    # A child that about fills a node of leaves is kept whole, or such nodes would be near empty.
+    cdef ptrdiff_t whole = 5 * leaf if children[0].count > 7 * leaf else leaf
+    children[0].node = -(children[0].count > leaf)
     while used < ES_KD_FAN:
         largest = size = 0
         for i in range(used):
             first = children[i].count & children[i].node
             largest, size = i if first > size else largest, max(first, size)
-        if not size:
+        if size <= whole:
             break
         child = children + largest
         first = halve(x + child.start * d, rows + child.start, size, d, median)
@@ -231,14 +235,16 @@ cdef void expand(
             continue
         for i in range(used, largest + 1, -1):
             children[i] = children[i - 1]
-        child[1] = Child(child.start + first, size - first, -(size - first > ES_KD_LEAF), 0)
-        child.count, child.node = first, -(first > ES_KD_LEAF)
+        child[1] = Child(child.start + first, size - first, -(size - first > leaf), 0)
+        child.count, child.node = first, -(first > leaf)
         used += 1
     for i in range(used):
         child = children + i
+        if child.node:
+            continue
         if child.count <= ES_KD_LEAF:
             transpose(x + child.start * d, child.count, d, space)
-        elif not child.node:
+        else:
             sort_run(x + child.start * d, rows + child.start, child.count, d)
 
 
@@ -349,7 +355,7 @@ cdef Points pin_points(Pins pins, values, rows, bint writable) except *:
 
 
 def split(values, rows, ptrdiff_t start, ptrdiff_t stop, bint median):
-    """Cut a range of over LEAF rows in two. Returns where, or `start` if they are all equal."""
+    """Cut a range in two. Returns where, or `start` if they are all equal."""
     cdef Pins pins = Pins()
     cdef Points p = pin_points(pins, values, rows, True)
     cdef char *x = p.values + start * p.d * p.size
@@ -365,10 +371,10 @@ def split(values, rows, ptrdiff_t start, ptrdiff_t stop, bint median):
 
 
 def grow(values, rows, ptrdiff_t start, ptrdiff_t stop):
-    """Build the subtree of a range. Returns its nodes, numbered from 0, without their least rows."""
+    """Build the subtree of a range. Returns its nodes, numbered from 0, with no least rows."""
     cdef Pins pins = Pins()
     cdef Points p = pin_points(pins, values, rows, True)
-    # A full node adds ES_KD_FAN - 1 leaves, and any other has over ES_KD_LEAF points to itself.
+    # A full node adds ES_KD_FAN - 1 leaves, and any other has over 32 points to itself.
     cdef ptrdiff_t most = 1 + (stop - start) // (ES_KD_FAN - 1), count = 1, at = 0, i, size
     cdef Node *nodes = <Node *>pins.space(most * sizeof(Node))
     cdef uint8_t *lopsided = <uint8_t *>pins.space(most)
@@ -391,7 +397,7 @@ def grow(values, rows, ptrdiff_t start, ptrdiff_t stop):
                     memset(nodes + count, 0, sizeof(Node))
                     nodes[count].children[0] = child[0]
                     # Where means have failed to halve the points, medians keep the tree shallow.
-                    lopsided[count] = child.count > size // 2
+                    lopsided[count] = child.count > size // 2 and size > 8 * ES_KD_LEAF
                     child.node = count
                     count += 1
             at += 1

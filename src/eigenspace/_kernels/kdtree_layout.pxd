@@ -1,9 +1,10 @@
 # What the k-d tree's kernels share. simd/kdtree_tiles.h documents the tiles.
 #
 # A tree is four arrays. `rows` is the points' row numbers in the tree's order, in which every child
-# of a node is a range. `nodes` and `boxes` have an entry for each node, the root first. A child that
-# is not a node is a *leaf*, of up to ES_KD_LEAF points, or a *run*, of more points that are all
-# equal, in order of row. `values` has the points, at d times their range: a leaf's as (d, count).
+# of a node is a range. `nodes` and `boxes` have an entry for each node, the root first. A child
+# that is not a node is a *leaf*, of up to ES_KD_LEAF points, or a *run*, of more points that are
+# all equal, in order of row. `values` has the points, at d times their range: a leaf's as
+# (d, count). A run is measured once, and its points ask once.
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
@@ -17,8 +18,12 @@ cdef extern from "tiles.h" nogil:
     enum:
         ES_KD_FAN, ES_KD_LEAF, ES_KD_RANKED, ES_KD_SPARE
 
+    ctypedef struct Child "es_kd_child":
+        int32_t start, count, node, least_row
+
     ctypedef struct es_kd_query:
         const double *values
+        const float *singles
         ptrdiff_t d
         double limit
         int type, manhattan
@@ -29,6 +34,7 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_kd_tiles:
         uint32_t (*touched)(const es_kd_query *, const char *, double *) noexcept nogil
+        uint32_t (*order)(const es_kd_query *, const char *, const Child *, double *) noexcept nogil
         uint32_t (*covered)(const es_kd_query *, const char *) noexcept nogil
         ptrdiff_t (*scan)(
             const es_kd_query *, const char *, const int32_t *, ptrdiff_t, es_kd_list
@@ -44,12 +50,6 @@ cdef extern from "<fenv.h>" nogil:
     const fenv_t *FE_DFL_ENV
     int fegetenv(fenv_t *)
     int fesetenv(const fenv_t *)
-
-
-cdef struct Child:
-    int32_t start, count  # its range; the unused children of a node come last, and are all zeros
-    int32_t node          # a later node than its parent, or 0 for a leaf or a run
-    int32_t least_row     # lets a search skip a box that could only tie
 
 
 cdef struct Node:

@@ -1,7 +1,7 @@
 """Sorting a long list of matches by distance, then by row.
 
-A distance is not negative, so its bits order as an integer. Two radix passes sort by the leading bits
-of the span that the list covers, which leaves few with equal keys; each such group is sorted again.
+A distance is not negative, so its bits order as an integer. Two radix passes sort by the leading
+bits of the list's span, which leaves few with equal keys; each such group is sorted again.
 """
 
 from libc.stdint cimport int64_t, uint32_t
@@ -16,8 +16,8 @@ cdef extern from * nogil:
 cdef enum:
     WIDEST_DIGIT = 11  # bits; two tables of counts still leave room in the first cache
     INSERTED = 20      # the longest group that is sorted by insertion
-    # The keys first span this many octaves below the greatest distance. What is nearer shares key 0,
-    # so that a distance of zero does not use up ten bits on empty octaves.
+    # The keys first span this many octaves below the greatest distance. What is nearer shares key
+    # 0, so that a distance of zero does not use up ten bits on empty octaves.
     OCTAVES = 8
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._base.execution import advance, checkpoint
-from .._base.memory import aligned_zeros, require_memory
+from .._base.memory import aligned_zeros, memory_limit, require_memory
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._kernels import kdtree, kdtree_build
@@ -21,11 +21,13 @@ from .query import Matches
 MOST_POINTS = 2**31 - 1  # Row numbers are int32.
 
 # Points that one thread makes a subtree of, in a few milliseconds and within its cache.
-_SUBTREE = 2**16
+_SUBTREE = 2**15
 # From this many queries, putting them in a tree's order saves more than it costs.
 _ORDERED = 2048
 # In the multiply-adds that `threads_for` counts: building on a point, and listing a match.
 _POINT_WORK, _MATCH_WORK = 800, 200
+# Queries that show what a mask costs, and the points measured in the time that one is built on.
+_PROBES, _BUILD_COST = 16, 25
 # A thread's two lists of candidates and its sort keys, for each candidate.
 _CANDIDATE_BYTES = 48
 _NODE = 2  # where a child's four integers have its node
@@ -123,20 +125,24 @@ def _build(points: Array) -> _Arrays:
 def _answer(step: Callable[[int, int], int], count: int, threads: int, report: bool = True) -> None:
     """Share `count` queries among threads. `step(start, stop)` returns how far it got."""
 
+    def take(start: int, stop: int) -> int:
+        checkpoint()
+        reached = step(start, stop)
+        if report:
+            advance(reached - start)
+        return reached
+
     def task(part: slice) -> Iterator[None]:
         start = part.start
-        while start < part.stop:
-            checkpoint()
-            start, before = step(start, part.stop), start
-            if report:
-                advance(start - before)
+        while (start := take(start, part.stop)) < part.stop:
             yield
 
     if threads > 1:
         run_tasks(task, spans(0, count, -(-count // (16 * threads))), threads)
-    else:
-        for _ in task(slice(0, count)):
-            pass
+        return
+    done = 0
+    while done < count:
+        done = take(done, count)
 
 
 class KDTree:
@@ -149,12 +155,12 @@ class KDTree:
     def __init__(self, points: Array, manhattan: bool = False) -> None:
         if not 0 < len(points) <= MOST_POINTS:
             raise ValueError(f"A k-d tree holds 1 to {MOST_POINTS:,} points, not {len(points):,}.")
-        self._adopt(_build(points), manhattan)
+        self._adopt(points, _build(points), manhattan)
 
-    def _adopt(self, arrays: _Arrays, manhattan: bool) -> None:
-        self._arrays, self._manhattan = arrays, manhattan
+    def _adopt(self, points: Array, arrays: _Arrays, manhattan: bool) -> None:
+        self._points, self._arrays, self._manhattan = points, arrays, manhattan
         self._tree = kdtree.Tree(*arrays, manhattan)
-        self._n, self._d = len(arrays.rows), arrays.boxes.shape[1]
+        self._n, self._d = points.shape
         # Roughly, on Gaussian points: it only decides how many threads to wake.
         self._query_work = min(4000 * 1.6 ** min(self._d, 64), 8.0 * self._n * self._d)
 
@@ -185,7 +191,7 @@ class KDTree:
             arrays = _Arrays(*(np.require(state[name], requirements="CA") for name in layout))
             if kdtree_build.verify(points, *arrays):
                 tree = cls.__new__(cls)
-                tree._adopt(arrays, manhattan)
+                tree._adopt(points, arrays, manhattan)
                 return tree
         raise ValueError("The saved k-d tree is damaged, or is not that of these points.")
 
@@ -200,20 +206,50 @@ class KDTree:
     def nearest(
         self, queries: Array | None, k: int, allowed: Array | None = None
     ) -> tuple[Array, Array]:
-        """Distances and rows of the `k` nearest points, as (m, k) tables; ties to the lowest row."""
-        batch, m = self._batch(queries)
-        require_memory(16 * m * k, "The table of neighbours")
+        """Distances and rows of the `k` nearest points, as (m, k) tables, in order."""
+        asking = self._points if queries is None else queries
+        m = len(asking)
+        require_memory(16 * m * k, f"A table of {m:,} × {k:,} neighbours")
         distances, rows = np.empty((m, k)), np.empty((m, k), np.int64)
+        if not k:
+            return distances, rows
+        tree, kept, batch = self._tree, None, self._batch(queries)[0]
+        if allowed is not None and self._mask_is_costly(asking, k, allowed):
+            kept, allowed = np.flatnonzero(allowed), None
+            tree = kdtree.Tree(*_build(self._points[kept]), self._manhattan)
 
         def step(start: int, stop: int) -> int:
-            return kdtree.nearest(self._tree, batch, start, stop, allowed, distances, rows)[0]
+            return kdtree.nearest(tree, batch, start, stop, allowed, distances, rows)[0]
 
-        if k:
-            _answer(step, m, threads_for(m * (self._query_work + 2 * k * _MATCH_WORK)))
+        _answer(step, m, threads_for(m * (self._query_work + 2 * k * _MATCH_WORK)))
+        if kept is not None:
+            for part in spans(0, m, 1 + _SUBTREE // k):
+                rows[part] = kept[rows[part]]
         return distances, rows
 
-    def within(self, queries: Array | None, bounds: Array, allowed: Array | None = None) -> Matches:
-        """The points at most each query's bound away. They are counted before any is listed."""
+    def _mask_is_costly(self, queries: Array, k: int, allowed: Array) -> bool:
+        """Whether a tree of the allowed points would pay, as when a mask empties a whole region."""
+        if len(queries) < 4 * _PROBES:
+            return False
+        probes = queries[np.linspace(0, len(queries) - 1, _PROBES).astype(np.intp)]
+        wasted = len(queries) * (self.work(probes, k, allowed) - self.work(probes, k))
+        count = int(np.count_nonzero(allowed))
+        size = 2 * self.bytes_needed(count, self._d, self._points.itemsize)
+        held = self.nbytes + self._points.nbytes + 16 * len(queries) * k
+        return wasted > _BUILD_COST * count + self._n and size + held < memory_limit()
+
+    def within(
+        self,
+        queries: Array | None,
+        bounds: Array,
+        allowed: Array | None = None,
+        *,
+        with_distances: bool = True,
+    ) -> Matches:
+        """The points at most each query's bound away. They are counted before any is listed.
+
+        Without distances the order is the same, and the result's `distances` is empty.
+        """
         batch, m = self._batch(queries)
         bounds = np.ascontiguousarray(bounds, np.float64)
         indptr = np.zeros(m + 1, np.int64)
@@ -223,31 +259,33 @@ class KDTree:
             return kdtree.count_within(self._tree, batch, start, stop, allowed, bounds, counts)
 
         _answer(count, m, threads_for(m * self._query_work), report=False)
-        longest = int(indptr.max())
-        total = int(indptr.cumsum(out=indptr)[-1])
+        longest = int(np.maximum.reduce(indptr))
+        total = int(np.add.accumulate(indptr, out=indptr)[-1])
         threads = threads_for(m * self._query_work + total * _MATCH_WORK)
         require_memory(
-            16 * total + min(threads, m) * longest * _CANDIDATE_BYTES,
+            (16 if with_distances else 8) * total
+            + min(threads * longest, total) * _CANDIDATE_BYTES,
             f"A result of {total:,} matches",
             "Use a smaller radius, or fewer queries at a time.",
         )
-        distances, rows = np.empty(total), np.empty(total, np.int64)
+        distances, rows = np.empty(total if with_distances else 0), np.empty(total, np.int64)
+        results = distances if with_distances else None, rows
 
         def write(start: int, stop: int) -> int:
             return kdtree.list_within(
-                self._tree, batch, start, stop, allowed, bounds, indptr, longest, distances, rows
+                self._tree, batch, start, stop, allowed, bounds, indptr, longest, *results
             )
 
         _answer(write, m, threads)
         return Matches(distances, rows, indptr)
 
-    def work(self, queries: Array, k: int) -> float:
-        """The mean number of points that a search for the `k` nearest measures, on these queries."""
+    def work(self, queries: Array, k: int, allowed: Array | None = None) -> float:
+        """The mean number of points that a search for the `k` nearest measures for a query."""
         m, measured = len(queries), []
-        distances, rows = np.empty((m, k)), np.empty((m, k), np.int64)
+        tables = np.empty((m, k)), np.empty((m, k), np.int64)
 
         def step(start: int, stop: int) -> int:
-            start, count = kdtree.nearest(self._tree, queries, start, stop, None, distances, rows)
+            start, count = kdtree.nearest(self._tree, queries, start, stop, allowed, *tables)
             measured.append(count)
             return start
 
