@@ -37,8 +37,13 @@ def _twin(model: Any) -> NearestNeighbors:
     if isinstance(twin, str):
         raise ValueError(twin)
     ours: NearestNeighbors = twin
-    ours.n_jobs = model.n_jobs
+    ours.n_jobs = _n_jobs(model)
     return ours
+
+
+def _n_jobs(model: Any) -> Any:
+    """scikit-learn's brute search takes every core, through OpenMP, whatever `n_jobs` says."""
+    return None if model._fit_method == "brute" else model.n_jobs
 
 
 def _fit_twin(model: Any) -> NearestNeighbors | str:
@@ -50,7 +55,7 @@ def _fit_twin(model: Any) -> NearestNeighbors | str:
         return "the model was fitted on a tree or an estimator"
     try:
         if has_kernel(read_metric(name, model.p, params)):
-            ours = NearestNeighbors(metric=name, n_jobs=model.n_jobs)
+            ours = NearestNeighbors(metric=name, n_jobs=_n_jobs(model))
             return ours.fit(model._fit_X)
     except (ValueError, TypeError) as error:
         if name != "nan_euclidean":

@@ -16,7 +16,7 @@ class Replacement(NamedTuple):
     """`run` stands in for the method `name` of `owner`.
 
     It gets the original method, the model and the call's arguments in the original's order. It
-    hands the call back by raising a `ValueError` or `TypeError` that gives the reason.
+    hands the call back by raising a `ValueError`, `TypeError` or `MemoryError` with the reason.
     """
 
     owner: type
@@ -103,7 +103,7 @@ def _stand_in(original: Method, replacement: Replacement) -> Method:
             if get_config()["array_api_dispatch"]:
                 raise ValueError("array API dispatch is on")
             result, reason = run(), None
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, MemoryError) as error:
             reason = str(error).partition("\n")[0]
         if reason is not None:
             result = original(self, *args, **kwargs)  # Bad input gets scikit-learn's own error.

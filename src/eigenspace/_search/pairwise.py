@@ -210,10 +210,14 @@ def _pick(values: Array, ids: Array, query: Query, span: slice) -> tuple[Array, 
         limit = limit[span] if limit.ndim else limit
     rows, columns = np.divmod(np.flatnonzero(values <= limit[..., None]), values.shape[1])
     distances, counts = values[rows, columns], np.bincount(rows, minlength=len(values))
-    order = np.lexsort((distances, rows))  # Stable, so ties keep the lowest id first.
+    # Sort the rows side by side, padded to one length. Stable, so ties keep the lowest id first.
+    filled = np.arange(counts.max()) < counts[:, None]
+    padded = np.full(filled.shape, np.inf)
+    padded[filled] = distances
+    order = padded.argsort(axis=1, kind="stable") + (np.cumsum(counts) - counts)[:, None]
     if isinstance(query, Nearest):
-        order = order[np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows] < query.k]
-        counts = np.minimum(counts, query.k)
+        order, filled = order[:, : query.k], filled[:, : query.k]
+    order, counts = order[filled], filled.sum(axis=1)
     return distances[order], ids[rows[order], columns[order]].astype(np.int64), counts
 
 

@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.threads import spans
 from .._base.types import Array
 from .._search.query import Matches
 
 MODES = ("connectivity", "distance")
-
-# Bytes that `_drop_first_column` moves at a time, through a copy that stays in the cache.
-_MOVED_BYTES = 2**17
 
 
 def owners(found: Matches) -> Array:
@@ -23,8 +19,8 @@ def owners(found: Matches) -> Array:
 
 def by_query(values: Array, indptr: Array) -> Array:
     """An object array that holds a view of `values` for each query."""
-    rows = itertools.starmap(slice, itertools.pairwise(indptr.tolist()))
-    return np.fromiter(map(values.__getitem__, rows), dtype=object, count=len(indptr) - 1)
+    rows = [values[start:stop] for start, stop in itertools.pairwise(indptr.tolist())]
+    return np.fromiter(rows, dtype=object, count=len(rows))
 
 
 def as_graph(found: Matches, n_points: int, mode: str) -> Any:
@@ -72,8 +68,6 @@ def _drop_first_column(table: Array) -> Array:
     """A contiguous `table[:, 1:]`, moved up in place: fresh pages would cost more than the move."""
     n, k = len(table), table.shape[1] - 1
     result = table.reshape(-1)[: n * k].reshape(n, k)
-    row = np.dtype((np.void, k * table.itemsize))  # NumPy moves a row as one item more quickly.
-    source, target = table[:, 1:].view(row)[:, 0], result.view(row)[:, 0]
-    for span in spans(0, n, 1 + _MOVED_BYTES // row.itemsize):
-        target[span] = source[span].copy()
+    row = np.dtype((np.void, k * table.itemsize))  # As single items, rows need no temporary.
+    result.view(row)[:, 0] = table[:, 1:].view(row)[:, 0]
     return result
