@@ -53,7 +53,7 @@ class PairwiseEngine:
         self._points = Prefix.of(points.copy())
         if not callable(metric):
             try:
-                self._measure(points[:1], points[:1])
+                _measure(points[:1], points[:1], metric, self._params)
             except (TypeError, ValueError) as error:
                 reason = str(error).partition("\n")[0]
                 raise ValueError(
@@ -82,18 +82,8 @@ class PairwiseEngine:
             return {**self._given, "VI": _precision(self.points())}
         return self._given
 
-    def _measure(self, queries: Array, points: Array) -> Array:
-        from scipy.spatial.distance import cdist
-
-        metric: Any = "cityblock" if self.metric == "manhattan" else self.metric
-        dtype = bool if metric in _BOOLEAN else np.float64
-        # `astype` copies, so a user's function cannot change the stored points.
-        return np.asarray(
-            cdist(queries.astype(dtype, "C"), points.astype(dtype, "C"), metric, **self._params)
-        )
-
     def search(self, queries: Array | None, query: Query) -> Matches:
-        points, width = self.points(), self.n_features
+        points, width, params = self.points(), self.n_features, self._params
         if queries is not None:
             raise_not_finite(queries)
         rows = points if queries is None else queries
@@ -103,7 +93,7 @@ class PairwiseEngine:
             values = np.empty((span.stop - span.start, len(points)))
             for chunk in chunks:
                 checkpoint()
-                values[:, chunk] = self._measure(rows[span], points[chunk])
+                values[:, chunk] = _measure(rows[span], points[chunk], self.metric, params)
             return values, np.broadcast_to(np.arange(len(points)), values.shape)
 
         # A user's function holds the GIL, and may not expect other threads.
@@ -118,6 +108,16 @@ class PairwiseEngine:
         if not callable(self.metric) and np.isinf(found.distances).any():
             raise ValueError(f"metric={self.metric!r} overflows float64 on X. Rescale it.")
         return found
+
+
+def _measure(queries: Array, points: Array, metric: Any, params: Mapping[str, Any]) -> Array:
+    from scipy.spatial.distance import cdist
+
+    metric = "cityblock" if metric == "manhattan" else metric
+    dtype = bool if metric in _BOOLEAN else np.float64
+    # `astype` copies, so a user's function cannot change the stored points.
+    queries, points = queries.astype(dtype, "C"), points.astype(dtype, "C")
+    return np.asarray(cdist(queries, points, metric, **params))
 
 
 def _variances(points: Array) -> Array:

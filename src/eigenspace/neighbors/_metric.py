@@ -51,8 +51,12 @@ class Metric(NamedTuple):
         return (
             self.canonical == other.canonical
             and self.params.keys() == other.params.keys()
-            and all(np.array_equal(value, other.params[key]) for key, value in self.params.items())
+            and all(_equal(value, other.params[key]) for key, value in self.params.items())
         )
+
+
+def _equal(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
 
 
 def read_metric(metric: Any, p: Any, metric_params: Any) -> Metric:
