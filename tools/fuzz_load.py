@@ -128,5 +128,6 @@ if __name__ == "__main__":
     SEEDS = seeds()
     with tempfile.TemporaryDirectory() as folder:
         PATH = Path(folder, "model.npz")
-        atheris.Setup(sys.argv, try_one)
+        # Inputs are short, and may be long enough for several edits from the start.
+        atheris.Setup([sys.argv[0], "-len_control=0", "-max_len=48", *sys.argv[1:]], try_one)
         atheris.Fuzz()

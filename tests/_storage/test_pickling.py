@@ -38,6 +38,10 @@ class Halved(es.PCA):
 
 
 class Locked(es.NearestNeighbors):
+    def __init__(self, guard=None):
+        super().__init__()
+        self.guard = guard
+
     def __getstate__(self):
         return {name: value for name, value in super().__getstate__().items() if name != "guard"}
 
@@ -94,8 +98,7 @@ def test_a_subclass_keeps_its_class_constructor_and_attributes(again):
 
 
 def test_a_subclass_may_extend_the_pickling(again):
-    model = Locked().fit(X)
-    model.guard = threading.Lock()
+    model = Locked(threading.Lock()).fit(X)
     assert again(model).guard is not model.guard
     assert_array_equal(again(model).kneighbors(X), model.kneighbors(X))
 

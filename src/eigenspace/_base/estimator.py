@@ -175,6 +175,15 @@ class Estimator(MetadataConsumer, Saveable):
             model.set_output(transform=record["output"])
         return model
 
+    def _pickled_state(self) -> dict[str, Any]:
+        """As `_state`, but free to keep the training rows where that costs less."""
+        return self._state()
+
+    def _pickled_record(self) -> dict[str, Any]:
+        self._check_fitted()
+        self._check_parameters()
+        return {"state": self._pickled_state()}
+
     def _resume(self, attributes: dict[str, Any], record: dict[str, Any]) -> None:
         # A parameter that is newer than the pickle takes its default.
         vars(self).update(_defaults(next(filter(is_ours, type(self).__mro__))), **attributes)

@@ -36,6 +36,10 @@ class Recorded:
         """The model that gave `record`; a `ValueError` if its parts do not agree."""
         raise NotImplementedError
 
+    def _pickled_record(self) -> dict[str, Any]:
+        """The plain data that `_resume` needs, beside the attributes."""
+        return self._record()
+
     def _resume(self, attributes: dict[str, Any], record: dict[str, Any]) -> None:
         """Fill a blank instance, perhaps of a subclass with a constructor of its own."""
         ours = next(kind for kind in type(self).__mro__ if is_ours(kind))
@@ -44,7 +48,7 @@ class Recorded:
 
     def __getstate__(self) -> dict[str, Any]:
         try:
-            record = self._record()
+            record = self._pickled_record()
         except (AttributeError, MemoryError, TypeError, ValueError):
             # It is not fitted, a subclass has fitted it in its own way, or it cannot be saved.
             return dict(vars(self))
