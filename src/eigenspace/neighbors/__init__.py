@@ -1,6 +1,7 @@
 """Exact nearest-neighbour search, with scikit-learn's estimators.
 
 - `_searcher` stores the points; `_queries` adds the searches by count and by radius.
+- `_conditional` hides the methods that a model's parameters rule out.
 - `_metric` reads the metric's arguments, and `_engines` picks the engine of `_search` for them.
 - `_results` shapes an engine's matches into arrays and graphs; `_votes` weighs and counts them.
 - `_nearest`, `_classifier`, `_regressor`, `_transformer`, `_outliers` and `_graphs` are the API.
