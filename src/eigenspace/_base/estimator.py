@@ -22,6 +22,8 @@ from .types import Array, Rows
 
 # Column names listed in an error, before the rest are left out.
 _NAMES_SHOWN = 5
+# Characters of one value in a notebook's display.
+_LONGEST_SHOWN = 200
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -38,6 +40,19 @@ def _defaults(cls: type) -> dict[str, Any]:
     return {
         p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     }
+
+
+def _sklearn_setting(name: str, default: str) -> str:
+    get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
+    return get_config()[name] if get_config else default
+
+
+def _code(text: str) -> str:
+    """`text` as HTML that shows it literally. Notebooks typeset no `$...$` inside `code`."""
+    from html import escape  # Its table of entities is slow to load.
+
+    cut = text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
+    return f"<code>{escape(cut)}</code>"
 
 
 class Estimator(MetadataConsumer, Saveable):
@@ -72,14 +87,30 @@ class Estimator(MetadataConsumer, Saveable):
             setattr(self, name, value)
         return self
 
-    def __repr__(self) -> str:
+    def _changed_params(self) -> dict[str, Any]:
         defaults = _defaults(type(self))
-        changed = (
-            f"{name}={value!r}"
-            for name, value in self.get_params().items()
-            if repr(value) != repr(defaults[name])
-        )
+        return {k: v for k, v in self.get_params().items() if repr(v) != repr(defaults[k])}
+
+    def __repr__(self) -> str:
+        changed = (f"{name}={value!r}" for name, value in self._changed_params().items())
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks. It reads no fitted result, since that may start a stream's solver."""
+        if _sklearn_setting("display", "diagram") == "text":
+            return None
+        changed, shown = self._changed_params(), self.get_params()
+        if self._feature_names is not None:
+            shown["feature_names_in_"] = self._feature_names.tolist()
+        rows = "".join(
+            f'<tr><td>{_code(name)}</td><td style="text-align: left; font-weight: '
+            f'{"bold" if name in changed else "normal"}">{_code(repr(value))}</td></tr>'
+            for name, value in shown.items()
+        )
+        width = self.n_features_in_ if self.__sklearn_is_fitted__() else 0
+        state = f"fitted on {width:,} feature{'s' * (width > 1)}" if width else "not fitted"
+        summary = f'<summary style="display: list-item">{_code(repr(self))} {state}</summary>'
+        return f"<details>{summary}<table>{rows}</table></details>"
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags
@@ -339,8 +370,7 @@ class Transformer(Estimator):
     def _output_container(self) -> str:
         if chosen := self.__dict__.get("_sklearn_output_config"):
             return str(chosen["transform"])
-        get_config = getattr(sys.modules.get("sklearn"), "get_config", None)
-        return get_config()["transform_output"] if get_config else "default"
+        return _sklearn_setting("transform_output", "default")
 
     def _wrap_output(self, values: Rows, source: Any) -> Any:
         """`values`, computed from the input `source`, in the container that the user chose."""

@@ -11,11 +11,12 @@ from .._base.types import Array
 
 
 def common_type(arrays: list[Array]) -> np.dtype[Any]:
-    """A type that holds all these labels without turning numbers into text or floats."""
+    """A type that holds all these labels without making text of numbers, or rounding them."""
     kinds = {array.dtype.kind for array in arrays}
     if len(kinds) == 1 or kinds <= set("biuf"):
         dtype = np.result_type(*arrays)
-        if dtype.kind in kinds:
+        integers = (a for a in arrays if a.dtype.kind in "iu" and dtype.kind == "f")
+        if dtype.kind in kinds and not any((abs(a.astype(float)) >= 2**53).any() for a in integers):
             return dtype
     return np.dtype(object)
 

@@ -110,13 +110,15 @@ def _wrapped(X: Any) -> Any:
 
 
 def _list_cells(series: Any, where: str) -> Array:
+    native = series.to_native()
     if series.implementation.is_polars():
-        native = series.to_native()
         lists = native.arr if hasattr(native.dtype, "size") else native.list
         lengths, cells = lists.len(), native.explode()
     else:
-        native = series.to_arrow()
-        lengths, cells = native.value_lengths(), native.flatten()
+        from pyarrow.compute import list_flatten, list_value_length
+
+        native = native if series.implementation.is_pyarrow() else series.to_arrow()
+        lengths, cells = list_value_length(native), list_flatten(native)
     width = common_length(np.asarray(lengths), where)
     values: Array = column_cells(cells, where)
     return values.reshape(len(series), width, *values.shape[1:])
