@@ -67,8 +67,6 @@ class Estimator(MetadataConsumer, Saveable):
     feature_names_in_: Array
 
     _takes_sparse: ClassVar[bool] = False
-    _takes_on_disk: ClassVar[bool] = False
-    _takes_complex: ClassVar[bool] = False
     _keeps_bfloat16: ClassVar[bool] = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -131,12 +129,7 @@ class Estimator(MetadataConsumer, Saveable):
     def _read(self, X: Any, min_rows: int = 1) -> tuple[Rows, Array | None]:
         """The rows of `X`, and the names of its columns if it has any."""
         rows = read_rows(
-            X,
-            sparse=self._takes_sparse,
-            on_disk=self._takes_on_disk,
-            allow_complex=self._takes_complex,
-            bfloat16=self._keeps_bfloat16,
-            min_rows=min_rows,
+            X, sparse=self._takes_sparse, bfloat16=self._keeps_bfloat16, min_rows=min_rows
         )
         return rows, None if rows is X else feature_names(X, rows.shape[1])
 

@@ -6,6 +6,8 @@
     containers  the cells of lists, masked arrays, tensors and sparse arrays
     frames      the columns of pandas, polars and Arrow objects
     disk        arrays that are read a slice at a time
+    pictures    Pillow images as grey levels
+    distances   distances that the user has computed
     output      results as frames
 
 No library of containers is imported: if a user passes one of its objects, it is loaded already.

@@ -66,7 +66,9 @@ def compressed(X: Rows) -> Rows:
     X = X if X.format in ("csr", "csc") else X.tocsr()
     # A new object on the same buffers: the flags that SciPy cached on `X` may be out of date.
     X = (csr_array if X.format == "csr" else csc_array)((X.data, X.indices, X.indptr), X.shape)
-    X.check_format()  # Kernels follow the indices unchecked.
+    largest = X.indices.view(f"u{X.indices.itemsize}").max(initial=0)  # Negative ones become huge.
+    if (X.nnz and largest >= X.shape[X.format == "csr"]) or (np.diff(X.indptr) < 0).any():
+        raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

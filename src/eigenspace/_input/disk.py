@@ -25,15 +25,16 @@ def is_on_disk(X: Any) -> bool:
 class DiskArray:
     """A 2-D array on disk. Its slices are of one `dtype`, and NaN where they were masked.
 
-    They are NumPy arrays, or canonical CSR arrays if `sparse`. `chunks` is the shape of what the
-    file decodes at once, or None.
+    They are NumPy arrays, or canonical CSR arrays if `nnz`, the number of stored values, is not
+    None. `chunks` is the shape of what the file decodes at once, or None.
     """
 
     ndim = 2
 
     def __init__(self, source: Any) -> None:
         empty = source[:0]  # The stored type may be scaled on reading, so only a slice tells it.
-        self._source, self.shape, self.sparse = source, tuple(source.shape), is_sparse(empty)
+        self._source, self.shape = source, tuple(source.shape)
+        self.nnz: int | None = source.group["data"].shape[0] if is_sparse(empty) else None
         self.dtype = self._clean(empty).dtype
         is_netcdf = hasattr(source, "chunking")
         chunks = source.chunking() if is_netcdf else getattr(source, "chunks", None)
@@ -53,10 +54,10 @@ class DiskArray:
         return self._clean(block).astype(self.dtype, copy=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:].toarray() if self.sparse else self[:], dtype)
+        return np.asarray(self[:] if self.nnz is None else self[:].toarray(), dtype)
 
     def _clean(self, block: Any) -> Rows:
-        if self.sparse:
+        if self.nnz is not None:
             return compressed(block)
         block = cells_of(block)
         return zeros_and_ones(block) if block.dtype.kind == "b" else block

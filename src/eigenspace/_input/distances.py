@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.types import Array, Rows
 from .arrays import raise_not_finite
-from .frames import is_sparse
+from .containers import is_sparse
 
 
 def check_graph_format(X: Any) -> None:

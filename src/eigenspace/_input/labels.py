@@ -99,7 +99,7 @@ def read_targets(y: Any, n_rows: int, name: str = "y", *, single: bool = False) 
 
 
 def read_responses(y: Any, n_rows: int) -> Array:
-    """The finite targets of a regression, `(n_rows,)` or `(n_rows, n_outputs)`. Not a copy."""
+    """The finite targets of a regression, `(n_rows,)` or `(n_rows, n_outputs)`."""
     if y is None:
         raise ValueError("The regressor requires y to be passed, but the target y is None.")
     values = read_numbers(y, "y")
@@ -107,7 +107,7 @@ def read_responses(y: Any, n_rows: int) -> Array:
         raise ValueError("Complex data not supported in y.")
     _check_shape(values, "y")
     raise_not_finite(check_length(values, n_rows, "y").reshape(n_rows, -1), name="y")
-    return values
+    return values.astype(np.float32) if values.dtype.char == "e" else values  # Means need digits.
 
 
 def check_length(y: Array, n_rows: int, name: str) -> Array:

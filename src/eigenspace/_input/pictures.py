@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base.types import Array
 from .arrays import read_numbers
-from .frames import is_instance
+from .containers import is_instance
 
 # TIFF tags, and the values of them that change what a sample means.
 _BITS_PER_SAMPLE, _PHOTOMETRIC, _SAMPLE_FORMAT, _MAX_SAMPLE = 258, 262, 339, 341

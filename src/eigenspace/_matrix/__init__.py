@@ -6,6 +6,7 @@
     base          `Matrix`, the contract of rows that can be read many times
     dense         `DenseMatrix` in memory or mapped, and `DiskMatrix`, read in runs of rows
     sparse        `SparseMatrix`, which is never made dense
+    backed        `BackedMatrix`, sparse and on disk
     dask          `DaskMatrix`, which is read once and gives lazy results
     moments       means and scatter matrices, and their merging
     centred       centred, scaled and weighted rows as an operator

@@ -26,10 +26,6 @@ _STEP_ENTRIES = 2**18
 
 def as_csr(X: Any) -> CSR:
     """CSR or CSC as the kernels take it: itself if it is CSR of floats, else a sparse copy."""
-    minor = X.shape[1] if X.format == "csr" else X.shape[0]
-    indices = X.indices.view(f"u{X.indices.itemsize}")  # negative ones become huge
-    if indices.max(initial=0) >= minor or (np.diff(X.indptr) < 0).any():
-        raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
     X = X.tocsr()
     values = np.require(X.data, FLOAT32 if X.dtype == FLOAT32 else FLOAT64, ["C", "A"])
     indices = np.require(X.indices, np.result_type(X.indices, X.indptr), ["C", "A"])

@@ -17,7 +17,7 @@ from .._base.execution import Execution
 from .._base.memory import describe_bytes, require_memory
 from .._base.types import Array
 from .._input.arrays import read_rows, read_weights
-from .._input.frames import is_instance
+from .._input.containers import is_instance
 from .._input.output import as_frame
 from .base import Matrix
 from .local import as_matrix, concatenate

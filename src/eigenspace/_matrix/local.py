@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._input.frames import is_sparse
+from .._input.containers import is_sparse
+from .backed import BackedMatrix
 from .base import Matrix
 from .dense import DenseMatrix, DiskMatrix
 from .sparse import SparseMatrix
@@ -15,7 +16,9 @@ def as_matrix(rows: Any) -> Matrix:
     """The class for a result of `read_rows`."""
     if isinstance(rows, np.ndarray):
         return DenseMatrix(rows)
-    return SparseMatrix(rows) if is_sparse(rows) else DiskMatrix(rows)
+    if is_sparse(rows):
+        return SparseMatrix(rows)
+    return DiskMatrix(rows) if getattr(rows, "nnz", None) is None else BackedMatrix(rows)
 
 
 def concatenate(parts: list[Matrix], axis: int = 0) -> Matrix:

@@ -10,6 +10,7 @@ from .._base.execution import advance
 from .._base.memory import require_memory
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array, Rows
+from .._input.arrays import raise_not_finite
 from .._kernels import maxscore
 from .._kernels.postings import InvertedLists, Metric
 from .query import Matches, Nearest, Query
@@ -166,7 +167,7 @@ class SparseEngine:
             rows.sum_duplicates()
         largest = np.abs(rows.data).max(initial=0).item() if rows.dtype.kind == "f" else 0
         if not largest <= np.finfo(float).max:
-            raise ValueError("Input contains NaN or infinity.")
+            raise_not_finite(rows)
         if largest > _LARGEST and self.metric != "cosine":
             raise ValueError(
                 f"Input contains a value of size {largest:.3g}, but sparse search by "

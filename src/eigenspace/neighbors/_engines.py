@@ -5,7 +5,7 @@ from typing import Any
 from .._base.memory import require_memory
 from .._base.types import Rows
 from .._input.arrays import read_rows
-from .._input.frames import is_sparse
+from .._input.containers import is_sparse
 from .._search import metrics
 from .._search.dense import DenseEngine
 from .._search.pairwise import PairwiseEngine, PrecomputedEngine
