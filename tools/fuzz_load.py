@@ -83,7 +83,7 @@ def edited_file(source):
     for _ in range(source.ConsumeIntInRange(0, 3)):
         if arrays and source.ConsumeBool():
             name = source.PickValueInList(list(arrays))
-            with contextlib.suppress(ValueError, TypeError, IndexError, OverflowError):
+            with contextlib.suppress(Exception):  # NumPy refuses some edits of some types
                 arrays[name] = source.PickValueInList(ARRAY_EDITS)(arrays[name])
         else:
             spots = list(places(manifest))
