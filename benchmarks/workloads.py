@@ -221,7 +221,7 @@ _LIVE = {
 }
 
 _APPLICATIONS = {
-    "accelerate-dbscan": _row(accelerated.dbscan, _some_text(0.8)),
+    "accelerate-dbscan": _row(accelerated.dbscan, _some_text(0.9)),
     "accelerate-lof": _row(accelerated.outlier_factor, _some_text(20)),
     "train-faces": _row(applications.train_faces, lambda data: (data.faces(), 50), 20),
 }
