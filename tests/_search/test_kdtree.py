@@ -131,8 +131,8 @@ def test_float32_boxes_are_not_overestimated(isa):
 @pytest.mark.parametrize("kind", ["normal", "lattice", "all scales", "zero rows"])
 def test_thousands_of_neighbours(kind):
     rng = np.random.default_rng(3)
-    points, queries = np.split(KINDS[kind](rng, (9012, 2)), [9000])
-    check(KDTree(points), points, queries, rng, ks=(2500, 9000))
+    points, queries = np.split(KINDS[kind](rng, (20_008, 2)), [20_000])
+    check(KDTree(points), points, queries, rng, ks=(2500, 20_000))
 
 
 def test_distances_that_overflow(isa):
@@ -204,7 +204,7 @@ def test_a_long_search_can_be_stopped():
 
 def test_a_result_that_cannot_fit_is_refused():
     tree = KDTree(np.zeros((1_000_000, 1), np.float32))
-    with pytest.raises(MemoryError, match="1,000,000,000,000 matches"):
+    with pytest.raises(MemoryError, match="matches needs 16,000.* GB"):
         tree.within(None, np.zeros(1_000_000))
 
 

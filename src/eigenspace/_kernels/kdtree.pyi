@@ -23,6 +23,7 @@ def count_within(
     bounds: Array,
     counts: Array,
 ) -> int: ...
+def add_up(indptr: Array) -> tuple[int, int]: ...
 def list_within(
     tree: Tree,
     batch: Tree | Array,

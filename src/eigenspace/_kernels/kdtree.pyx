@@ -368,6 +368,18 @@ def count_within(Tree tree, batch, ptrdiff_t start, ptrdiff_t stop, allowed, bou
     return start
 
 
+def add_up(indptr):
+    """Replace counts by their running total. Returns the whole total and the greatest count."""
+    cdef Pins pins = Pins()
+    cdef ptrdiff_t size = len(indptr), i
+    cdef int64_t *counts = <int64_t *>pins.vector(indptr, size, 8, True)
+    cdef int64_t total = 0, longest = 0
+    for i in range(size):
+        total, longest = total + counts[i], max(longest, counts[i])
+        counts[i] = total
+    return total, longest
+
+
 def list_within(
     Tree tree, batch, ptrdiff_t start, ptrdiff_t stop, allowed, bounds, indptr, ptrdiff_t longest,
     distances, rows,

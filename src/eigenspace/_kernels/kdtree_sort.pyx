@@ -13,7 +13,12 @@ from eigenspace._kernels.kdtree_layout cimport list_from
 cdef extern from * nogil:
     int leading_zeros "__builtin_clzll"(unsigned long long)
 
+ctypedef fused word:
+    uint32_t
+    uint64_t
+
 cdef enum:
+    SHORT_WORDS = 1 << 14  # Shorter lists sort 32-bit words, twice as many of which fit the cache.
     WIDEST_DIGIT = 11  # bits; two tables of counts still leave room in the first cache
     INSERTED = 20      # the longest group that is sorted by insertion
     # The keys first span this many octaves below the greatest distance. What is nearer shares key
@@ -43,65 +48,84 @@ cdef inline void insertion_sort(es_kd_list items, ptrdiff_t count) noexcept nogi
 
 
 cdef inline (int64_t, int64_t) span(const void *array, ptrdiff_t count) noexcept nogil:
-    cdef int64_t low = bits_at(array, 0), high = low
+    cdef int64_t low = bits_at(array, 0), high = low, other_low = low, other_high = low, a, b
     cdef ptrdiff_t i
-    for i in range(count):
-        low, high = min(low, bits_at(array, i)), max(high, bits_at(array, i))
-    return low, high
+    for i in range((count + 1) // 2):
+        a, b = bits_at(array, i), bits_at(array, count - 1 - i)
+        low, high = min(low, a), max(high, a)
+        other_low, other_high = min(other_low, b), max(other_high, b)
+    return min(low, other_low), max(high, other_high)
 
 
-cdef void sort_keys(
-    const void *array, ptrdiff_t count, int64_t low, int64_t high, uint64_t *keys, uint64_t *spare
+cdef ptrdiff_t sort_by_keys(
+    const void *array, int64_t low, int64_t high, es_kd_list source, ptrdiff_t count,
+    es_kd_list out, word *words, word *spare, uint64_t *ties,
 ) noexcept nogil:
-    """Set `keys` to `key << 32 | index`, in order of key."""
+    """Sort by the leading bits of `array - low`. A word has those above an index into `source`.
+
+    Lists in `ties`, which may be `spare`, the places whose key is that of the place before.
+    """
     cdef uint32_t lower[1 << WIDEST_DIGIT]
     cdef uint32_t upper[1 << WIDEST_DIGIT]
-    cdef int digit = min(WIDEST_DIGIT, (64 - leading_zeros(count) + 7) // 2)
+    cdef int index_bits = 64 - leading_zeros(count)
+    cdef int digit = min(WIDEST_DIGIT, (index_bits + 7) // 2, (8 * sizeof(word) - index_bits) // 2)
     cdef int shift = max(0, 64 - leading_zeros((high - low) | 1) - 2 * digit)
-    cdef uint64_t key, mask = (1 << digit) - 1
+    cdef word key, item, previous, mask = (1 << digit) - 1
+    cdef word index_mask = (<word>1 << index_bits) - 1
     cdef uint32_t lower_total = 0, upper_total = 0, place
-    cdef ptrdiff_t i
+    cdef ptrdiff_t i, tied = 0
     memset(lower, 0, sizeof(uint32_t) << digit)
     memset(upper, 0, sizeof(uint32_t) << digit)
     for i in range(count):
-        key = max(bits_at(array, i) - low, 0) >> shift
-        keys[i] = key << 32 | i
+        key = <word>(max(bits_at(array, i) - low, 0) >> shift)
+        words[i] = key << index_bits | <word>i
         lower[key & mask] += 1
         upper[key >> digit] += 1
     for i in range(1 << digit):
         lower[i], lower_total = lower_total, lower_total + lower[i]
         upper[i], upper_total = upper_total, upper_total + upper[i]
     for i in range(count):
-        key = keys[i]
-        place = lower[key >> 32 & mask]
-        lower[key >> 32 & mask], spare[place] = place + 1, key
-    digit += 32
+        item = words[i]
+        key = item >> index_bits & mask
+        place = lower[key]
+        lower[key], spare[place] = place + 1, item
+    digit += index_bits
     for i in range(count):
-        key = spare[i]
-        place = upper[key >> digit]
-        upper[key >> digit], keys[place] = place + 1, key
+        item = spare[i]
+        key = item >> digit
+        place = upper[key]
+        upper[key], words[place] = place + 1, item
+    previous = ~words[0]
+    for i in range(count):
+        item = words[i]
+        out.distances[i] = source.distances[item & index_mask]
+        out.rows[i] = source.rows[item & index_mask]
+        ties[tied] = i
+        tied += (item ^ previous) <= index_mask
+        previous = item
+    return tied
 
 
 cdef void sort_span(
     es_kd_list source, ptrdiff_t count, es_kd_list out, uint64_t *keys, uint64_t *spare,
     int64_t octaves,
 ) noexcept nogil:
+    cdef const void *array = source.distances
     cdef int64_t low, high
-    cdef ptrdiff_t i, start, stop, ties = 0
+    cdef ptrdiff_t start, stop, ties
     cdef es_kd_list group
-    cdef uint64_t key, previous = <uint64_t>-1
-    low, high = span(source.distances, count)
+    low, high = span(array, count)
     if low < high:
-        sort_keys(source.distances, count, max(low, high - (octaves << 52)), high, keys, spare)
+        low = max(low, high - (octaves << 52))
     else:
-        low, high = span(source.rows, count)
-        sort_keys(source.rows, count, low, high, keys, spare)
-    for i in range(count):
-        key = keys[i]
-        out.distances[i], out.rows[i] = source.distances[<uint32_t>key], source.rows[<uint32_t>key]
-        spare[ties] = i  # the places whose key is that of the place before
-        ties += key >> 32 == previous
-        previous = key >> 32
+        array = source.rows
+        low, high = span(array, count)
+    if count < SHORT_WORDS:
+        ties = sort_by_keys(
+            array, low, high, source, count, out, <uint32_t *>keys, <uint32_t *>keys + count, spare
+        )
+    else:
+        ties = sort_by_keys(array, low, high, source, count, out, keys, spare, spare)
 
     # From the last group back, so that its share of `spare` is past the ties still to be read.
     while ties:

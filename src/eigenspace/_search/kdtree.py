@@ -5,13 +5,13 @@ sentinel or a far cluster could widen. `_kernels/kdtree_layout.pxd` describes th
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._base.execution import advance, checkpoint
-from .._base.memory import aligned_zeros, memory_limit, require_memory
+from .._base.memory import aligned_empty, aligned_zeros, memory_limit, require_memory
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._kernels import kdtree, kdtree_build
@@ -23,7 +23,7 @@ MOST_POINTS = 2**31 - 1  # Row numbers are int32.
 # Points that one thread makes a subtree of, in a few milliseconds and within its cache.
 _SUBTREE = 2**15
 # From this many queries, putting them in a tree's order saves more than it costs.
-_ORDERED = 2048
+_ORDERED = 1024
 # In the multiply-adds that `threads_for` counts: building on a point, and listing a match.
 _POINT_WORK, _MATCH_WORK = 800, 200
 # Queries that show what a mask costs, and the points measured in the time that one is built on.
@@ -106,7 +106,7 @@ def _build(points: Array) -> _Arrays:
     numbers = dict(zip([*top, *roots], itertools.accumulate(sizes, initial=0), strict=False))
     count = sum(sizes)
     nodes = aligned_zeros(count * FAN * 4, np.int32).reshape(count, FAN, 4)
-    boxes = aligned_zeros(count * d * 2 * FAN, points.dtype).reshape(count, d, 2, FAN)
+    boxes = aligned_empty(count * d * 2 * FAN, points.dtype).reshape(count, d, 2, FAN)
 
     def attach(root: _Range) -> None:
         subtree, first = subtrees.pop(root), numbers[root]
@@ -122,27 +122,19 @@ def _build(points: Array) -> _Arrays:
     return _Arrays(values, rows, nodes, boxes)
 
 
-def _answer(step: Callable[[int, int], int], count: int, threads: int, report: bool = True) -> None:
-    """Share `count` queries among threads. `step(start, stop)` returns how far it got."""
-
-    def take(start: int, stop: int) -> int:
-        checkpoint()
-        reached = step(start, stop)
-        if report:
-            advance(reached - start)
-        return reached
-
-    def task(part: slice) -> Iterator[None]:
-        start = part.start
-        while (start := take(start, part.stop)) < part.stop:
-            yield
-
+def _answer(
+    step: Callable[[int, int], int], start: int, stop: int, threads: int, report: bool = True
+) -> None:
+    """Share queries among threads. `step(start, stop)` returns how far it got."""
     if threads > 1:
-        run_tasks(task, spans(0, count, -(-count // (16 * threads))), threads)
+        parts = spans(start, stop, 1 + (stop - start) // (16 * threads))
+        run_tasks(lambda part: _answer(step, part.start, part.stop, 1, report), parts, threads)
         return
-    done = 0
-    while done < count:
-        done = take(done, count)
+    while start < stop:
+        checkpoint()
+        start, before = step(start, stop), start
+        if report:
+            advance(start - before)
 
 
 class KDTree:
@@ -209,7 +201,7 @@ class KDTree:
         """Distances and rows of the `k` nearest points, as (m, k) tables, in order."""
         asking = self._points if queries is None else queries
         m = len(asking)
-        require_memory(16 * m * k, f"A table of {m:,} × {k:,} neighbours")
+        require_memory(16 * m * k, "The table of neighbours")
         distances, rows = np.empty((m, k)), np.empty((m, k), np.int64)
         if not k:
             return distances, rows
@@ -221,7 +213,7 @@ class KDTree:
         def step(start: int, stop: int) -> int:
             return kdtree.nearest(tree, batch, start, stop, allowed, distances, rows)[0]
 
-        _answer(step, m, threads_for(m * (self._query_work + 2 * k * _MATCH_WORK)))
+        _answer(step, 0, m, threads_for(m * (self._query_work + 2 * k * _MATCH_WORK)))
         if kept is not None:
             for part in spans(0, m, 1 + _SUBTREE // k):
                 rows[part] = kept[rows[part]]
@@ -258,14 +250,13 @@ class KDTree:
         def count(start: int, stop: int) -> int:
             return kdtree.count_within(self._tree, batch, start, stop, allowed, bounds, counts)
 
-        _answer(count, m, threads_for(m * self._query_work), report=False)
-        longest = int(np.maximum.reduce(indptr))
-        total = int(np.add.accumulate(indptr, out=indptr)[-1])
+        _answer(count, 0, m, threads_for(m * self._query_work), report=False)
+        total, longest = kdtree.add_up(indptr)
         threads = threads_for(m * self._query_work + total * _MATCH_WORK)
         require_memory(
             (16 if with_distances else 8) * total
             + min(threads * longest, total) * _CANDIDATE_BYTES,
-            f"A result of {total:,} matches",
+            "The list of matches",
             "Use a smaller radius, or fewer queries at a time.",
         )
         distances, rows = np.empty(total if with_distances else 0), np.empty(total, np.int64)
@@ -276,7 +267,7 @@ class KDTree:
                 self._tree, batch, start, stop, allowed, bounds, indptr, longest, *results
             )
 
-        _answer(write, m, threads)
+        _answer(write, 0, m, threads)
         return Matches(distances, rows, indptr)
 
     def work(self, queries: Array, k: int, allowed: Array | None = None) -> float:
@@ -289,5 +280,5 @@ class KDTree:
             measured.append(count)
             return start
 
-        _answer(step, m, 1, report=False)
+        _answer(step, 0, m, 1, report=False)
         return sum(measured) / max(m, 1)
