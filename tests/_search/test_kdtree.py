@@ -202,7 +202,8 @@ def test_a_long_search_can_be_stopped():
     assert sum(done) < 1000
 
 
-def test_a_result_that_cannot_fit_is_refused():
+def test_a_result_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr("eigenspace._base.memory.memory_limit", lambda: 1e9)
     tree = KDTree(np.zeros((1_000_000, 1), np.float32))
     with pytest.raises(MemoryError, match="matches needs 16,000.* GB"):
         tree.within(None, np.zeros(1_000_000))

@@ -5,8 +5,8 @@ While a tree is built, `values` is (n, d), and its rows move together with `rows
 
 from libc.math cimport INFINITY, fabs
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from eigenspace._kernels.kdtree_layout cimport (
     ES_KD_FAN,
@@ -17,8 +17,10 @@ from eigenspace._kernels.kdtree_layout cimport (
     fenv_t,
     fesetenv,
     keep_denormals,
+    leading_zeros,
 )
 from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.tiles cimport lowest_bit
 
 import numpy as np
 
@@ -30,7 +32,6 @@ ctypedef fused real:
 
 cdef enum:
     MOST_SAMPLED = 128
-    BLOCK = 128  # rows that a partition classifies before it moves any
 
 
 cdef struct Cut:  # Rows with at most `pivot` in `column` go first.
@@ -112,53 +113,59 @@ cdef inline void swap(real *x, int32_t *rows, ptrdiff_t d, ptrdiff_t a, ptrdiff_
     rows[a], rows[b] = rows[b], rows[a]
     while left >= 16:
         memcpy(held, first, 16)
-        memcpy(first, second, 16)
+        memmove(first, second, 16)
         memcpy(second, held, 16)
         first, second, left = first + 16, second + 16, left - 16
     if left & 8:
         memcpy(held, first, 8)
-        memcpy(first, second, 8)
+        memmove(first, second, 8)
         memcpy(second, held, 8)
         first, second = first + 8, second + 8
     if sizeof(real) == 4 and left & 4:
         (<real *>first)[0], (<real *>second)[0] = (<real *>second)[0], (<real *>first)[0]
 
 
+cdef inline uint64_t above(
+    const real *key, ptrdiff_t step, ptrdiff_t count, double pivot
+) noexcept nogil:
+    """Bit i is whether key[i * step] is above the pivot."""
+    cdef uint64_t bits = 0
+    while count:
+        count -= 1
+        bits = 2 * bits + (key[count * step] > pivot)
+    return bits
+
+
 cdef ptrdiff_t partition(
     real *x, int32_t *rows, ptrdiff_t count, ptrdiff_t d, Cut cut
 ) noexcept nogil:
-    """Returns how many rows go first. As in BlockQuicksort, no branch depends on a value."""
-    cdef int32_t early[2 * BLOCK + 1]  # rows that are too early, and too late
-    cdef int32_t late[2 * BLOCK + 1]
+    """Returns how many rows go first. As in BlockQuicksort, no branch depends on a single value."""
+    # Rows low:high are not yet classified. Bit i of `early` is a misplaced row at first + i, and of
+    # `late` one at last - i.
     cdef const real *keys = x + cut.column
-    cdef double pivot = cut.pivot
-    cdef ptrdiff_t low = 0, high = count, earlies = 0, lates = 0, i, pairs
-    while high - low > 2 * BLOCK:
-        if not earlies:
-            for i in range(low, low + BLOCK):
-                early[earlies] = i
-                earlies += keys[i * d] > pivot
-        if not lates:
-            for i in range(high - BLOCK, high):
-                late[lates] = i
-                lates += not keys[i * d] > pivot
-        pairs = min(earlies, lates)
-        earlies, lates = earlies - pairs, lates - pairs
-        for i in range(pairs):
-            swap(x, rows, d, early[earlies + i], late[lates + i])
-        low += 0 if earlies else BLOCK
-        high -= 0 if lates else BLOCK
-
-    earlies = 0
-    for i in range(low, high):
-        early[earlies] = late[i - low - earlies] = i
-        earlies += keys[i * d] > pivot
-    lates, i = high - low - earlies, 0
-    pairs = min(earlies, lates)
-    while i < pairs and early[i] < late[lates - 1 - i]:
-        swap(x, rows, d, early[i], late[lates - 1 - i])
-        i += 1
-    return low + lates
+    cdef ptrdiff_t low = 0, high = count, first = 0, last = 0, size
+    cdef uint64_t early = 0, late = 0
+    while low < high:
+        if not early:
+            first, size = low, min(64, high - low if late else (high - low + 1) // 2)
+            early = above(keys + first * d, d, size, cut.pivot)
+            low += size
+        if not late and low < high:
+            last, size = high - 1, min(64, high - low)
+            late = above(keys + last * d, -d, size, cut.pivot) ^ UINT64_MAX >> (64 - size)
+            high -= size
+        while early and late:
+            swap(x, rows, d, first + lowest_bit(early), last - lowest_bit(late))
+            early, late = early & (early - 1), late & (late - 1)
+    while early:
+        low, size = low - 1, 63 - leading_zeros(early)
+        swap(x, rows, d, first + size, low)
+        early ^= <uint64_t>1 << size
+    while late:
+        size = 63 - leading_zeros(late)
+        swap(x, rows, d, last - size, low)
+        low, late = low + 1, late ^ <uint64_t>1 << size
+    return low
 
 
 cdef ptrdiff_t halve(

@@ -52,6 +52,10 @@ cdef extern from "<fenv.h>" nogil:
     int fesetenv(const fenv_t *)
 
 
+cdef extern from * nogil:
+    int leading_zeros "__builtin_clzll"(unsigned long long)
+
+
 cdef struct Node:
     Child children[ES_KD_FAN]
 

@@ -7,17 +7,16 @@ bits of the list's span, which leaves few with equal keys; each such group is so
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from eigenspace._kernels.kdtree_layout cimport list_from
-
-
-cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(unsigned long long)
+from eigenspace._kernels.kdtree_layout cimport leading_zeros, list_from
 
 ctypedef fused word:
     uint32_t
     uint64_t
 
 cdef enum:
+    # Items that are read before any is stored. Where store bypass is disabled, as in most VMs, a
+    # load waits until the addresses of all earlier stores are known.
+    TOGETHER = 4
     SHORT_WORDS = 1 << 14  # Shorter lists sort 32-bit words, twice as many of which fit the cache.
     WIDEST_DIGIT = 11  # bits; two tables of counts still leave room in the first cache
     INSERTED = 20      # the longest group that is sorted by insertion
@@ -57,6 +56,27 @@ cdef inline (int64_t, int64_t) span(const void *array, ptrdiff_t count) noexcept
     return min(low, other_low), max(high, other_high)
 
 
+cdef inline void distribute(
+    const word *words, ptrdiff_t count, word *out, uint32_t *places, int shift, word mask
+) noexcept nogil:
+    """One pass of the radix sort, on the digit at `shift`."""
+    cdef word items[TOGETHER]
+    cdef uint32_t targets[TOGETHER]
+    cdef ptrdiff_t batch, i, j, whole = count - count % TOGETHER
+    for batch in range(count // TOGETHER):
+        i = batch * TOGETHER
+        for j in range(TOGETHER):
+            items[j] = words[i + j]
+        for j in range(TOGETHER):
+            targets[j] = places[items[j] >> shift & mask]
+            places[items[j] >> shift & mask] = targets[j] + 1
+        for j in range(TOGETHER):
+            out[targets[j]] = items[j]
+    for i in range(whole, count):
+        out[places[words[i] >> shift & mask]] = words[i]
+        places[words[i] >> shift & mask] += 1
+
+
 cdef ptrdiff_t sort_by_keys(
     const void *array, int64_t low, int64_t high, es_kd_list source, ptrdiff_t count,
     es_kd_list out, word *words, word *spare, uint64_t *ties,
@@ -70,38 +90,39 @@ cdef ptrdiff_t sort_by_keys(
     cdef int index_bits = 64 - leading_zeros(count)
     cdef int digit = min(WIDEST_DIGIT, (index_bits + 7) // 2, (8 * sizeof(word) - index_bits) // 2)
     cdef int shift = max(0, 64 - leading_zeros((high - low) | 1) - 2 * digit)
-    cdef word key, item, previous, mask = (1 << digit) - 1
+    cdef word keys[TOGETHER]
+    cdef word item, previous, mask = (1 << digit) - 1
     cdef word index_mask = (<word>1 << index_bits) - 1
-    cdef uint32_t lower_total = 0, upper_total = 0, place
-    cdef ptrdiff_t i, tied = 0
+    cdef uint32_t lower_total = 0, upper_total = 0
+    cdef ptrdiff_t batch, i, j, tied = 0, whole = count - count % TOGETHER
     memset(lower, 0, sizeof(uint32_t) << digit)
     memset(upper, 0, sizeof(uint32_t) << digit)
-    for i in range(count):
-        key = <word>(max(bits_at(array, i) - low, 0) >> shift)
-        words[i] = key << index_bits | <word>i
-        lower[key & mask] += 1
-        upper[key >> digit] += 1
+    for batch in range(count // TOGETHER):
+        i = batch * TOGETHER
+        for j in range(TOGETHER):
+            keys[j] = <word>(max(bits_at(array, i + j) - low, 0) >> shift)
+        for j in range(TOGETHER):
+            words[i + j] = keys[j] << index_bits | <word>(i + j)
+            lower[keys[j] & mask] += 1
+            upper[keys[j] >> digit] += 1
+    for i in range(whole, count):
+        keys[0] = <word>(max(bits_at(array, i) - low, 0) >> shift)
+        words[i] = keys[0] << index_bits | <word>i
+        lower[keys[0] & mask] += 1
+        upper[keys[0] >> digit] += 1
     for i in range(1 << digit):
         lower[i], lower_total = lower_total, lower_total + lower[i]
         upper[i], upper_total = upper_total, upper_total + upper[i]
-    for i in range(count):
-        item = words[i]
-        key = item >> index_bits & mask
-        place = lower[key]
-        lower[key], spare[place] = place + 1, item
-    digit += index_bits
-    for i in range(count):
-        item = spare[i]
-        key = item >> digit
-        place = upper[key]
-        upper[key], words[place] = place + 1, item
+    distribute(words, count, spare, lower, index_bits, mask)
+    distribute(spare, count, words, upper, index_bits + digit, mask)
     previous = ~words[0]
     for i in range(count):
         item = words[i]
         out.distances[i] = source.distances[item & index_mask]
         out.rows[i] = source.rows[item & index_mask]
-        ties[tied] = i
-        tied += (item ^ previous) <= index_mask
+        if (item ^ previous) <= index_mask:
+            ties[tied] = i
+            tied += 1
         previous = item
     return tied
 

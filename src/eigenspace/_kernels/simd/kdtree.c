@@ -162,10 +162,12 @@ ES_INLINE ptrdiff_t list_passed(const es_kd_query *query, const float *leaf, con
     for (; passed; passed &= passed - 1) {
         const int i = __builtin_ctzll(passed);
         const double distance = exact_distance(query, leaf + i, count, manhattan);
+        if (__builtin_expect(distance > query->limit, 0))
+            continue;
         out.distances[found] = distance;
         if (out.rows)
             out.rows[found] = rows[i];
-        found += distance <= query->limit;
+        found++;
     }
     return found;
 }
@@ -322,11 +324,18 @@ static void sort(es_kd_list list, ptrdiff_t count, es_kd_list out)
     /* All the padding has place n. */
     const int distinct = total_i32(sum) == n * (n - 1) / 2 + (padded - n) * n;
     if (distinct) {
-        for (int at = 0; at < n; at += ROUND)
-            ES_UNROLL for (int i = 0; i < ROUND; i++) {
-                out.distances[places[at + i]] = list.distances[at + i];
-                out.rows[places[at + i]] = list.rows[at + i];
+        /* Places are read before any store: see TOGETHER in sparse.c. */
+        for (int at = 0; at < n; at += 8) {
+            ptrdiff_t to[8];
+            ES_UNROLL for (int i = 0; i < 8; i++) {
+                to[i] = places[at + i];
+                __asm__ volatile("" : "+r"(to[i]) : : "memory");
             }
+            ES_UNROLL for (int i = 0; i < 8; i++) {
+                out.distances[to[i]] = list.distances[at + i];
+                out.rows[to[i]] = list.rows[at + i];
+            }
+        }
         return;
     }
     uint8_t taken[ES_KD_RANKED] = {0};
