@@ -19,7 +19,8 @@ import eigenspace as es
 from eigenspace._base import threads
 from eigenspace._base.execution import Execution
 from eigenspace._matrix.dense import DenseMatrix
-from eigenspace._search._index import Index
+from eigenspace._search.dense import DenseEngine
+from eigenspace._search.query import Nearest, Within
 
 # Seconds after which a test that hangs is failed instead.
 PATIENCE = 120
@@ -231,12 +232,12 @@ def test_threadpool_limits(user_api, X, monkeypatch):
 def test_ctrl_c_stops_a_long_job_early(kernel, n_jobs, X):
     # Overlapping windows make a million distinct rows out of little memory.
     many = np.lib.stride_tricks.sliding_window_view(np.tile(X.ravel(), 2), 2048)
-    index = Index(many[::200, :512], algorithm="brute")
+    index = DenseEngine(many[::200, :512], algorithm="brute")
     job = {
-        "covariance": lambda rows, **_: DenseMatrix(rows[:, :512]).moments().mean,
-        "projection": lambda rows, **_: DenseMatrix(rows).project(many[:16], many.dtype),
-        "nearest": lambda rows, **options: index.nearest(rows[:, :512], 1, **options),
-        "within": lambda rows, **options: index.within(rows[:, :512], 0.1, **options),
+        "covariance": lambda rows: DenseMatrix(rows[:, :512]).moments().mean,
+        "projection": lambda rows: DenseMatrix(rows).project(many[:16], many.dtype),
+        "nearest": lambda rows: index.search(rows[:, :512], Nearest(1)),
+        "within": lambda rows: index.search(rows[:, :512], Within(0.1)),
     }[kernel]
 
     def press_once(rows):
@@ -248,7 +249,7 @@ def test_ctrl_c_stops_a_long_job_early(kernel, n_jobs, X):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt), Execution(n_jobs, press_once):
-            job(many, n_jobs=n_jobs, tick=press_once)
+            job(many)
     finally:
         signal.signal(signal.SIGINT, handler)
     steps = len(done)

@@ -1,85 +1,34 @@
-"""Exact distances, and keeping the best. Whatever a filter lets through is decided here.
+"""The results of a search, as it goes: the best of each query, or all that are within a bound.
 
-Distances are squared Euclidean sums throughout; for cosine, between normalised rows.
+A *distance* here is a defining sum, and the smaller is the better: squared for Euclidean and cosine,
+negated for inner products. Results are ordered by distance and then by row, so they do not depend
+on the order in which points are offered.
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX
+from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
-from eigenspace._kernels.dispatch cimport current_tiles
-from eigenspace._kernels.operand cimport read_row
-from eigenspace._kernels.tiles cimport ES_CACHE_LINE, ES_FLOAT64, ES_UINT8, es_type_size, round_up
+
+cdef extern from * nogil:
+    ptrdiff_t add_atomically "__sync_add_and_fetch"(ptrdiff_t *, ptrdiff_t)
 
 cdef enum:
-    # Matches of a search by radius that are collected before Python takes them.
-    MATCHES = 16384
     # Up to this many results are sorted by insertion.
     FEW = 24
     SORT_BYTES = 24
-    # Bytes of points that stay in the second-level cache while every query visits them.
-    SCANNED_BYTES = 131072
+    # Matches that a query has room for at first.
+    FIRST_ROOM = 8
 
-# The sum that a zero row has with any other under cosine: a distance of 1.
-cdef double ZERO_ROW_SUM = 2
-
-
-cdef inline double *row_space(Pins pins, ptrdiff_t count) except NULL:
-    return <double *>pins.space(round_up(count * 8, ES_CACHE_LINE))
+# The row of a place in a table that no point has filled.
+NO_ROW = INT64_MAX
 
 
-def row_norms(rows, out):
-    """Write each row's Euclidean norm to `out`; return the smallest and the largest, NaN if any is.
-
-    The squares are summed in the order that defines distances.
-    """
-    cdef Pins pins = Pins()
-    cdef es_block block = pins.matrix(rows)
-    cdef double *norms = <double *>pins.vector(out, block.depth, 8, True)
-    cdef double *zeros = row_space(pins, block.lanes)
-    cdef double *line = row_space(pins, block.lanes)
-    cdef const es_search_tiles *tiles = current_tiles().search
-    cdef double norm, smallest = 1e308, largest = 0
-    cdef ptrdiff_t i
-    with nogil:
-        memset(zeros, 0, block.lanes * 8)
-        for i in range(block.depth):
-            if block.lane_stride == es_type_size(block.type):
-                norm = tiles.distance(
-                    zeros, block.data + i * block.depth_stride, block.type, block.lanes, 1
-                )
-            else:
-                read_row(&block, i, line)
-                norm = tiles.distance(zeros, <char *>line, ES_FLOAT64, block.lanes, 1)
-            norms[i] = norm = sqrt(norm)
-            smallest = min(smallest, norm)
-            if norm > largest or norm != norm:
-                largest = norm
-    return smallest, largest
-
-
-cdef class Points:
-    """Rows, with their norms if they are to be normalised. Stored rows are C-contiguous."""
-
-    def __cinit__(self, rows, norms=None, int64_t first=0):
-        cdef ptrdiff_t i
-        self.pins = Pins()
-        self.rows = self.pins.matrix(rows)
-        self.divisors = <double *>self.pins.vector(norms, self.rows.depth, 8)
-        self.first = first
-        for i in range(self.rows.depth if self.divisors else 0):
-            self.has_zeros |= self.divisors[i] == 0
-
-
-cdef void read_point(Points points, ptrdiff_t row, double *out) noexcept nogil:
-    """A row in float64, normalised if it is to be; `out` is whole cache lines."""
-    cdef ptrdiff_t j
-    cdef double divisor = points.divisors[row] if points.divisors else 0
-    read_row(&points.rows, row, out)
-    if divisor:
-        for j in range(points.rows.lanes):
-            out[j] /= divisor
+cdef struct Match:
+    double distance
+    int64_t row
 
 
 cdef inline bint is_worse(double a, int64_t i, double b, int64_t j) noexcept nogil:
@@ -87,64 +36,64 @@ cdef inline bint is_worse(double a, int64_t i, double b, int64_t j) noexcept nog
 
 
 cdef inline void sink(
-    double *distances, int64_t *indices, ptrdiff_t size, ptrdiff_t at, double distance,
-    int64_t index,
+    double *distances, int64_t *rows, ptrdiff_t size, ptrdiff_t at, double distance,
+    int64_t row,
 ) noexcept nogil:
     """Put an entry in the heap, in place of the one at `at`."""
     cdef ptrdiff_t child = 2 * at + 1
     while child < size:
         if child + 1 < size:
             child += is_worse(
-                distances[child + 1], indices[child + 1], distances[child], indices[child]
+                distances[child + 1], rows[child + 1], distances[child], rows[child]
             )
-        if not is_worse(distances[child], indices[child], distance, index):
+        if not is_worse(distances[child], rows[child], distance, row):
             break
-        distances[at], indices[at] = distances[child], indices[child]
+        distances[at], rows[at] = distances[child], rows[child]
         at, child = child, 2 * child + 1
-    distances[at], indices[at] = distance, index
+    distances[at], rows[at] = distance, row
 
 
-cdef void make_heap(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
+cdef void make_heap(double *distances, int64_t *rows, ptrdiff_t size) noexcept nogil:
     cdef ptrdiff_t i
     for i in range(size // 2 - 1, -1, -1):
-        sink(distances, indices, size, i, distances[i], indices[i])
+        sink(distances, rows, size, i, distances[i], rows[i])
 
 
-cdef inline void sort_in_place(double *distances, int64_t *indices, ptrdiff_t size) noexcept nogil:
+cdef inline void sort_in_place(double *distances, int64_t *rows, ptrdiff_t size) noexcept nogil:
     cdef double distance
-    cdef int64_t index
+    cdef int64_t row
     cdef ptrdiff_t i, at
     if size > FEW:
-        make_heap(distances, indices, size)
+        make_heap(distances, rows, size)
         for i in range(size - 1, 0, -1):
-            distance, index = distances[i], indices[i]
-            distances[i], indices[i] = distances[0], indices[0]
-            sink(distances, indices, i, 0, distance, index)
+            distance, row = distances[i], rows[i]
+            distances[i], rows[i] = distances[0], rows[0]
+            sink(distances, rows, i, 0, distance, row)
         return
     for i in range(1, size):
-        distance, index, at = distances[i], indices[i], i
-        while at and is_worse(distances[at - 1], indices[at - 1], distance, index):
-            distances[at], indices[at] = distances[at - 1], indices[at - 1]
+        distance, row, at = distances[i], rows[i], i
+        while at and is_worse(distances[at - 1], rows[at - 1], distance, row):
+            distances[at], rows[at] = distances[at - 1], rows[at - 1]
             at -= 1
-        distances[at], indices[at] = distance, index
+        distances[at], rows[at] = distance, row
 
 
-cdef void sort_row(double *distances, int64_t *indices, ptrdiff_t size, char *work) noexcept nogil:
+cdef void sort_row(double *distances, int64_t *rows, ptrdiff_t size, char *work) noexcept nogil:
     """Deal a long row into as many buckets of distance, then sort each. `work` is SORT_BYTES for
     each entry, and one more."""
     cdef double *values = <double *>work
     cdef int64_t *points = <int64_t *>(values + size)
     cdef ptrdiff_t *ends = <ptrdiff_t *>(points + size)
-    cdef double low = 1e308, high = 0, scale
+    cdef double low = 1e308, high = -1e308, scale
     cdef ptrdiff_t i, bucket, start = 0
     for i in range(size if size > FEW else 0):
         low, high = min(low, distances[i]), max(high, distances[i])
-    if not high - low > 1e-290:
-        sort_in_place(distances, indices, size)
+    if not 1e-290 < high - low < 1e308:
+        sort_in_place(distances, rows, size)
         return
     scale = (size - 1) / (high - low)
     memcpy(values, distances, 8 * size)
-    memcpy(points, indices, 8 * size)
+    memcpy(points, rows, 8 * size)
     memset(ends, 0, sizeof(ptrdiff_t) * (size + 1))
     for i in range(size):
         ends[<ptrdiff_t>((values[i] - low) * scale) + 1] += 1
@@ -152,171 +101,152 @@ cdef void sort_row(double *distances, int64_t *indices, ptrdiff_t size, char *wo
         ends[i + 1] += ends[i]
     for i in range(size):
         bucket = <ptrdiff_t>((values[i] - low) * scale)
-        distances[ends[bucket]], indices[ends[bucket]] = values[i], points[i]
+        distances[ends[bucket]], rows[ends[bucket]] = values[i], points[i]
         ends[bucket] += 1
     for bucket in range(size):
-        sort_in_place(distances + start, indices + start, ends[bucket] - start)
+        sort_in_place(distances + start, rows + start, ends[bucket] - start)
         start = ends[bucket]
 
 
+cdef class Results:
+    """`bounds` holds, for each query, the furthest distance of interest. It is overwritten."""
+
+    def __cinit__(self, bounds, *_):
+        self.pins, self.count = Pins(), len(bounds)
+        self.worst = <double *>self.pins.vector(bounds, self.count, 8, True)
+        self.found = <ptrdiff_t *>self.pins.space((sizeof(ptrdiff_t) + 1) * self.count)
+        self.locks = <char *>(self.found + self.count)
+        memset(self.found, 0, (sizeof(ptrdiff_t) + 1) * self.count)
+
+    cdef bint keep(self, ptrdiff_t query, double distance, int64_t row) noexcept nogil:
+        """Take a point no further than the query's worst; return whether it is among the results."""
+        return False
+
+    cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil:
+        """How many more points the query needs before they limit its search."""
+        return 0
+
+    cdef ptrdiff_t wanted(self) noexcept nogil:
+        """How many good points would tighten a query's limit at once."""
+        return 0
+
+
 @cython.final
-cdef class Ranking:
-    """The results so far of some queries: the best of each, or all that are within a bound.
+cdef class TopK(Results):
+    """Fills the (queries, k) arrays, each row of which is a heap with the worst first."""
 
-    For the best, `distances` and `indices` are (queries, k) and are filled here. Otherwise they are
-    None, and `report` is called with bytes that hold (query, point, distance) records.
-    """
+    cdef ptrdiff_t k
+    cdef double *distances
+    cdef int64_t *rows
 
-    def __cinit__(self, Points queries, distances, indices, double bound=0, report=None):
-        cdef ptrdiff_t count
-        self.pins, self.queries, self.bound, self.report = Pins(), queries, bound, report
-        self.k = 0 if distances is None else distances.shape[1]
-        count = queries.rows.depth * self.k
-        self.distances = <double *>self.pins.vector(distances, count, 8, True)
-        self.indices = <int64_t *>self.pins.vector(indices, count, 8, True)
-        self.found = <ptrdiff_t *>self.pins.space(sizeof(ptrdiff_t) * queries.rows.depth)
-        memset(self.found, 0, sizeof(ptrdiff_t) * queries.rows.depth)
+    def __cinit__(self, bounds, distances, rows):
+        self.k = distances.shape[1]
+        self.distances = <double *>self.pins.vector(distances, self.count * self.k, 8, True)
+        self.rows = <int64_t *>self.pins.vector(rows, self.count * self.k, 8, True)
 
-    cdef double worst(self, ptrdiff_t query) noexcept nogil:
-        """No point further than this can be part of the query's result."""
-        if not self.k:
-            return self.bound
-        return self.distances[query * self.k] if self.found[query] == self.k else INFINITY
-
-    cdef inline void offer(self, ptrdiff_t query, double distance, int64_t index) noexcept nogil:
+    cdef bint keep(self, ptrdiff_t query, double distance, int64_t row) noexcept nogil:
         cdef ptrdiff_t k = self.k, found = self.found[query]
         cdef double *distances = self.distances + query * k
-        cdef int64_t *indices = self.indices + query * k
+        cdef int64_t *rows = self.rows + query * k
         if found < k:
-            distances[found], indices[found] = distance, index
+            distances[found], rows[found] = distance, row
             self.found[query] = found + 1
-            if found + 1 == k:
-                make_heap(distances, indices, k)
-        elif is_worse(distances[0], indices[0], distance, index):
-            sink(distances, indices, k, 0, distance, index)
+            if found + 1 < k:
+                return True
+            make_heap(distances, rows, k)
+        elif is_worse(distances[0], rows[0], distance, row):
+            sink(distances, rows, k, 0, distance, row)
+        else:
+            return False
+        self.worst[query] = distances[0]
+        return True
 
-    def absorb(self, Ranking other):
-        """Take in the same queries' best among other points."""
-        cdef ptrdiff_t query, i
-        for query in range(self.queries.rows.depth):
-            for i in range(query * other.k, query * other.k + other.found[query]):
-                self.offer(query, other.distances[i], other.indices[i])
+    cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil:
+        return self.k - self.found[query] if self.worst[query] == INFINITY else 0
+
+    cdef ptrdiff_t wanted(self) noexcept nogil:
+        return self.k
 
     def sort(self, ptrdiff_t start, ptrdiff_t stop):
-        """Put those queries' best in order, when every point has been seen."""
+        """Put those queries' results in order, when every point has been seen."""
         cdef Pins pins = Pins()
         cdef char *work = pins.space(SORT_BYTES * (self.k + 1))
-        cdef ptrdiff_t i
+        cdef ptrdiff_t i, j, k = self.k
         with nogil:
             for i in range(start, stop):
-                sort_row(
-                    self.distances + i * self.k, self.indices + i * self.k, self.found[i], work
-                )
+                sort_row(self.distances + i * k, self.rows + i * k, self.found[i], work)
+                for j in range(i * k + self.found[i], (i + 1) * k):
+                    self.distances[j], self.rows[j] = INFINITY, INT64_MAX
 
-    def scan(self, Points points, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t first, ptrdiff_t last):
-        """Judge points `first:last` for queries `start:stop`, with no filter."""
-        cdef Judge judge = Judge(self, points)
-        cdef ptrdiff_t run = SCANNED_BYTES // max(1, points.rows.depth_stride) + 16, query, point
+
+@cython.final
+@cython.no_gc_clear
+cdef class InRadius(Results):
+    """Holds a growing list for each query. Past `most` matches in all, it has `overflowed`."""
+
+    cdef Match **lists
+    cdef ptrdiff_t most
+    cdef readonly ptrdiff_t reserved
+
+    def __cinit__(self, bounds, ptrdiff_t most):
+        self.most = most
+        self.lists = <Match **>self.pins.space(sizeof(Match *) * self.count)
+        memset(self.lists, 0, sizeof(Match *) * self.count)
+
+    def __dealloc__(self):
+        cdef ptrdiff_t i
+        for i in range(self.count if self.lists else 0):
+            free(self.lists[i])
+
+    cdef bint keep(self, ptrdiff_t query, double distance, int64_t row) noexcept nogil:
+        cdef ptrdiff_t found = self.found[query], room = max(2 * found, <ptrdiff_t>FIRST_ROOM)
+        cdef void *grown = NULL
+        if not found or (found >= FIRST_ROOM and not found & (found - 1)):
+            # A list is over half full, so the matches are over half of what is reserved.
+            if add_atomically(&self.reserved, room - found) <= 2 * self.most:
+                grown = realloc(self.lists[query], room * sizeof(Match))
+            if not grown:
+                self.overflowed = True
+                return False
+            self.lists[query] = <Match *>grown
+        self.lists[query][found] = Match(distance, row)
+        self.found[query] = found + 1
+        return True
+
+    def counts(self, out):
+        """Write each query's number of matches, as int64."""
+        cdef Pins pins = Pins()
+        cdef int64_t *counts = <int64_t *>pins.vector(out, self.count, 8, True)
+        cdef ptrdiff_t i
+        for i in range(self.count):
+            counts[i] = self.found[i]
+
+    def move(self, ptrdiff_t start, ptrdiff_t stop, indptr, distances, rows):
+        """Hand over those queries' matches, in no order."""
+        cdef Pins pins = Pins()
+        cdef const int64_t *at = <int64_t *>pins.vector(indptr, stop + 1, 8)
+        cdef double *values = <double *>pins.vector(distances, at[stop], 8, True)
+        cdef int64_t *points = <int64_t *>pins.vector(rows, at[stop], 8, True)
+        cdef ptrdiff_t i, j
         with nogil:
-            while first < last:
-                for query in range(start, stop):
-                    judge.take(query)
-                    for point in range(first, min(first + run, last)):
-                        judge.judge(point)
-                first += run
-        judge.hand_over()
+            for i in range(start, stop):
+                for j in range(self.found[i]):
+                    values[at[i] + j] = self.lists[i][j].distance
+                    points[at[i] + j] = self.lists[i][j].row
+                free(self.lists[i])
+                self.lists[i], self.found[i] = NULL, 0
 
 
-cdef class Judge:
-    def __cinit__(self, Ranking ranking, Points points):
-        if ranking.queries.rows.lanes != points.rows.lanes:
-            raise ValueError("Queries and points have different numbers of columns.")
-        self.pins, self.ranking, self.points = Pins(), ranking, points
-        self.tiles, self.query = current_tiles().search, -1
-        self.row = row_space(self.pins, points.rows.lanes)
-        if not ranking.k:
-            self.matches = <Match *>self.pins.space(MATCHES * sizeof(Match))
-
-    cdef void take(self, ptrdiff_t query) noexcept nogil:
-        """Turn to that query."""
-        cdef const es_block *rows = &self.ranking.queries.rows
-        if query == self.query:
-            return
-        self.query = query
-        if (
-            rows.type == ES_UINT8 == self.points.rows.type and rows.lane_stride == 1
-            and not self.points.divisors
-        ):
-            self.byte_row = <uint8_t *>rows.data + query * rows.depth_stride
-        else:
-            read_point(self.ranking.queries, query, self.row)
-            self.is_zero = self.points.divisors and self.ranking.queries.divisors[query] == 0
-
-    cdef int judge(self, ptrdiff_t point) except -1 nogil:
-        """Measure the distance to that point, and keep it if it belongs in the result."""
-        cdef const es_block *rows = &self.points.rows
-        cdef const char *values = rows.data + point * rows.depth_stride
-        cdef double divisor = self.points.divisors[point] if self.points.divisors else 1
-        cdef double distance = ZERO_ROW_SUM
-        if self.byte_row:
-            distance = self.tiles.byte_distance(self.byte_row, <uint8_t *>values, rows.lanes)
-        elif divisor and not self.is_zero:
-            distance = self.tiles.distance(self.row, values, rows.type, rows.lanes, divisor)
-
-        cdef int64_t index = self.points.first + point
-        if self.ranking.k:
-            self.ranking.offer(self.query, distance, index)
-        elif distance <= self.ranking.bound:
-            self.matches[self.match_count] = Match(self.query, index, distance)
-            self.match_count += 1
-            if self.match_count == MATCHES:
-                with gil:
-                    self.hand_over()
-        return 0
-
-    cdef int hand_over(self) except -1:
-        """Report the matches collected so far."""
-        cdef ptrdiff_t size = self.match_count * sizeof(Match)
-        self.match_count = 0
-        if size:
-            self.ranking.report(PyBytes_FromStringAndSize(<char *>self.matches, size))
-        return 0
-
-
-def count_matches(bytes records, counts):
-    """Add to each query's count."""
+def sort_matches(ptrdiff_t start, ptrdiff_t stop, indptr, distances, rows):
+    """Sort the matches of queries `start:stop` by distance, then row."""
     cdef Pins pins = Pins()
-    cdef const Match *matches = <const Match *><const char *>records
-    cdef int64_t *totals = <int64_t *>pins.vector(counts, 0, 8, True)
-    cdef size_t i
-    for i in range(len(records) // sizeof(Match)):
-        totals[matches[i].query] += 1
-
-
-def place_matches(bytes records, cursors, distances, indices):
-    """Write each match at its query's cursor, and advance that."""
-    cdef Pins pins = Pins()
-    cdef const Match *matches = <const Match *><const char *>records
-    cdef int64_t *at = <int64_t *>pins.vector(cursors, 0, 8, True)
-    cdef double *values = <double *>pins.vector(distances, 0, 8, True)
-    cdef int64_t *points = <int64_t *>pins.vector(indices, 0, 8, True)
-    cdef size_t i
-    for i in range(len(records) // sizeof(Match)):
-        values[at[matches[i].query]] = matches[i].distance
-        points[at[matches[i].query]] = matches[i].point
-        at[matches[i].query] += 1
-
-
-def sort_rows(starts, ptrdiff_t first, ptrdiff_t last, distances, indices):
-    """Sort rows `first:last` of a CSR result by distance, then index."""
-    cdef Pins pins = Pins()
-    cdef const int64_t *at = <int64_t *>pins.vector(starts, last + 1, 8)
-    cdef double *values = <double *>pins.vector(distances, at[last], 8, True)
-    cdef int64_t *points = <int64_t *>pins.vector(indices, at[last], 8, True)
-    cdef ptrdiff_t row, longest = 0
-    for row in range(first, last):
-        longest = max(longest, at[row + 1] - at[row])
+    cdef const int64_t *at = <int64_t *>pins.vector(indptr, stop + 1, 8)
+    cdef double *values = <double *>pins.vector(distances, at[stop], 8, True)
+    cdef int64_t *points = <int64_t *>pins.vector(rows, at[stop], 8, True)
+    cdef ptrdiff_t i, longest = 0
+    for i in range(start, stop):
+        longest = max(longest, at[i + 1] - at[i])
     cdef char *work = pins.space(SORT_BYTES * (longest + 1))
     with nogil:
-        for row in range(first, last):
-            sort_row(values + at[row], points + at[row], at[row + 1] - at[row], work)
+        for i in range(start, stop):
+            sort_row(values + at[i], points + at[i], at[i + 1] - at[i], work)

@@ -1,15 +1,14 @@
-"""Ordering points so that neighbours share a leaf.
+"""Ordering points so that neighbours share a cell.
 
-A range is split near its median, at a power of two of leaves. So every leaf but the last is full,
-and leaves 16ʲi to 16ʲ(i + 1) always form a subtree: the tree needs no pointers.
+A range is split near its median, at a power of two of cells. So every cell but the last is full,
+and cells 16ʲi to 16ʲ(i + 1) always form a subtree: the tree needs no pointers.
 """
 
 from eigenspace._kernels.operand cimport Pins
-from eigenspace._kernels.tiles cimport ES_LEAF
 
 cdef enum:
     # Points from which a range's widest axis is estimated.
-    SAMPLED = 48
+    SAMPLED = 96
 
 
 cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogil:
@@ -38,25 +37,33 @@ cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogi
 cdef ptrdiff_t widest_axis(
     const float *coordinates, ptrdiff_t axes, const uint32_t *order, ptrdiff_t count
 ) noexcept nogil:
-    cdef ptrdiff_t axis, i, best = 0, gap = count // SAMPLED
+    """By the variance of a sample less its outer sixteenths, which odd rows do not stretch."""
+    cdef uint64_t keys[SAMPLED]
+    cdef float values[SAMPLED]
+    cdef ptrdiff_t axis, i, best = 0, outer = SAMPLED // 16, inner = SAMPLED - 2 * outer
     cdef double total, squares, value, most = -1
     for axis in range(axes):
-        total = squares = 0
         for i in range(SAMPLED):
-            value = coordinates[order[i * gap] * axes + axis] - coordinates[order[0] * axes + axis]
+            values[i] = coordinates[order[i * count // SAMPLED] * axes + axis]
+            keys[i] = sort_key(values[i], i)
+        select(keys, SAMPLED, outer)
+        select(keys + outer, SAMPLED - outer, inner)
+        total = squares = 0
+        for i in range(outer, outer + inner):
+            value = values[<uint32_t>keys[i]] - values[<uint32_t>keys[outer]]
             total += value
             squares += value * value
-        if squares - total * total / <int>SAMPLED > most:
-            best, most = axis, squares - total * total / <int>SAMPLED
+        if squares - total * total / inner > most:
+            best, most = axis, squares - total * total / inner
     return best
 
 
 cdef ptrdiff_t split_range(
     const float *coordinates, ptrdiff_t axes, uint32_t *order, ptrdiff_t count, uint64_t *keys,
-    bint to_leaves,
+    ptrdiff_t cell, bint to_cells,
 ) noexcept nogil:
-    cdef ptrdiff_t left = ES_LEAF, axis, i
-    if count <= ES_LEAF:
+    cdef ptrdiff_t left = cell, axis, i
+    if count <= cell:
         return count
     while 2 * left < count:
         left *= 2
@@ -66,13 +73,13 @@ cdef ptrdiff_t split_range(
     select(keys, count, left)
     for i in range(count):
         order[i] = <uint32_t>keys[i]
-    if to_leaves:
-        split_range(coordinates, axes, order, left, keys, True)
-        split_range(coordinates, axes, order + left, count - left, keys, True)
+    if to_cells:
+        split_range(coordinates, axes, order, left, keys, cell, True)
+        split_range(coordinates, axes, order + left, count - left, keys, cell, True)
     return left
 
 
-def split(coordinates, order, bint to_leaves):
+def split(coordinates, order, ptrdiff_t cell, bint to_cells):
     """Rearrange `order`, uint32 numbers of rows of the float32 `coordinates`, once or all the way.
 
     Returns the size of the first part.
@@ -83,5 +90,5 @@ def split(coordinates, order, bint to_leaves):
     cdef uint32_t *numbers = <uint32_t *>pins.vector(order, count, 4, True)
     cdef uint64_t *keys = <uint64_t *>pins.space(8 * count)
     with nogil:
-        left = split_range(values, axes, numbers, count, keys, to_leaves)
+        left = split_range(values, axes, numbers, count, keys, cell, to_cells)
     return left

@@ -1,13 +1,14 @@
 # Declarations of simd/tiles.h, which documents them.
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint64_t, uintptr_t
 
 
 cdef extern from "tiles.h" nogil:
     enum:
-        ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8
+        ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8, ES_INT8, ES_INT16, ES_UINT16, ES_BFLOAT16
         ES_MOST_ROWS, ES_REFLECTED, ES_BYTE_HEAD, ES_CACHE_LINE
-        ES_LEAF, ES_STRIP, ES_FAN, ES_STAGE, ES_SIFTED
+        ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS, ES_LINE_FLOATS, ES_SCANNED_QUERIES, ES_SCANNED_POINTS
+        ES_CODE_BIAS, ES_RUN, ES_STRIP, ES_BLOCK, ES_MOST_CELL, ES_SIFTED, ES_RUN_WORDS, ES_FAN
 
     ctypedef struct es_block:
         char *data
@@ -69,40 +70,61 @@ cdef extern from "tiles.h" nogil:
         void (*sweep)(const es_sweep *) nogil
         void (*reflect)(const double *, ptrdiff_t, double, double *, ptrdiff_t) nogil
 
-    ctypedef struct es_candidate:
-        uint32_t slot, query
-        float partial, weight
+    ctypedef struct es_frame:
+        const double *origin
+        double unit, low, high
+
+    ctypedef struct es_gaps:
+        const char *queries
+        const char *points
+        float *sums
+        ptrdiff_t query_stride, point_stride, ld, count, bytes
+
+    ctypedef struct es_distance_tiles:
+        double (*distance)(const double *, const char *, int, ptrdiff_t, double, int) nogil
+        double (*byte_distance)(const uint8_t *, const uint8_t *, ptrdiff_t, int) nogil
+        void (*widen)(const char *, int, ptrdiff_t, double, double *) nogil
+        double (*centre)(const char *, int, ptrdiff_t, double, const es_frame *, float *) nogil
+        float (*round_bytes)(const float *, ptrdiff_t, uint8_t *) nogil
+        void (*squared_gaps)(const es_gaps *) nogil
+        void (*absolute_gaps)(const es_gaps *) nogil
+        ptrdiff_t (*mark)(const float *, ptrdiff_t, float, uint64_t *) nogil
+
+    ctypedef struct es_vector:
+        const float *values
+        const float *centre
+        float least_step
+
+    ctypedef struct es_prefix:
+        ptrdiff_t width
+        float error_weight, norm_weight, shrink
 
     ctypedef struct es_probe:
-        const int16_t *code
-        const float *tails
-        float step, limit
+        float step, norm, slack, limit
 
-    ctypedef struct es_leaf:
-        const int16_t *head
-        const int16_t *next_head
+    ctypedef struct es_cell:
+        const uint8_t *codes
         const float *steps
         const float *norms
-        const float *tails
-        ptrdiff_t pairs
-        uint32_t slot
-        int points
+        const float *slacks
+        const float *limits
+        ptrdiff_t stride, points, width
 
-    ctypedef struct es_search_tiles:
-        ptrdiff_t (*sift)(
-            const es_leaf *, const es_probe *, const uint32_t *, ptrdiff_t, es_candidate *
+    ctypedef struct es_code_tiles:
+        int rate
+        float (*encode_point)(
+            const es_vector *, const es_prefix *, const float *, ptrdiff_t, int32_t *, float *,
+            float *, ptrdiff_t, int32_t *,
         ) nogil
-        ptrdiff_t (*refine)(
-            es_candidate *, ptrdiff_t, const es_probe *, const int16_t *, const float *,
-            ptrdiff_t, ptrdiff_t,
+        void (*encode_query)(
+            const es_vector *, const es_prefix *, float, int32_t *, es_probe *
         ) nogil
+        void (*sift)(const es_cell *, const int32_t *, const es_probe *, int, void *, void *) nogil
         void (*box_distances)(const float *, const float *, ptrdiff_t, float *) nogil
-        int32_t (*coarse_dot)(const int16_t *, const int8_t *, ptrdiff_t) nogil
-        double (*quantise)(const float *, ptrdiff_t, float, int16_t *) nogil
-        double (*coarsen)(const float *, ptrdiff_t, float, int8_t *, float *) nogil
-        void (*measure)(const float *, ptrdiff_t, float *, double *) nogil
-        double (*distance)(const double *, const char *, int, ptrdiff_t, double) nogil
-        double (*byte_distance)(const uint8_t *, const uint8_t *, ptrdiff_t) nogil
+        void (*centre_distances)(const float *, const float *, ptrdiff_t, float *) nogil
+        float (*largest)(const float *, ptrdiff_t) nogil
+        int32_t (*round_row)(const float *, ptrdiff_t, float, int, void *, float *) nogil
+        int32_t (*row_dot)(const int16_t *, const int8_t *, ptrdiff_t) nogil
 
     ctypedef struct es_tiles:
         const char *name
@@ -111,7 +133,8 @@ cdef extern from "tiles.h" nogil:
         const es_real_tiles *f64
         const es_byte_tiles *bytes
         const es_sparse_tiles *sparse
-        const es_search_tiles *search
+        const es_distance_tiles *distances
+        const es_code_tiles *codes
         const es_reflect_tiles *reflect
         int (*unpack)(
             const double *, ptrdiff_t, const double *, const double *, const es_block *

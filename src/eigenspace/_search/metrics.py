@@ -1,31 +1,54 @@
-"""The metrics of the dense engine."""
+"""The metrics of the dense engine.
 
-import math
+Kernels rank by a *sum* over the columns, the smaller the better. A metric says what is summed, and
+how sums relate to the distances that users see. `eigenspace.reference` defines each.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .._base.types import Array
-
-_ROOTED = ("euclidean", "l2")
-METRICS = (*_ROOTED, "sqeuclidean", "cosine")
+from .._kernels.rows import ABSOLUTES, PRODUCTS, SQUARES
 
 
-def reported(distances: Array, metric: str) -> Array:
-    """The index's distances in the metric's units, converted in place."""
-    if metric in _ROOTED:
-        np.sqrt(distances, distances)
-    return distances
+class Metric(NamedTuple):
+    term: int  # squared differences, absolute differences, or negated products
+    normalised: bool = False  # whether rows are first scaled to unit length
+    rooted: bool = False
+    factor: float = 1
+
+    @property
+    def needs_norms(self) -> bool:
+        return self.normalised or self.term == PRODUCTS
+
+    def reported(self, sums: Array) -> Array:
+        """The distances of these sums, converted in place."""
+        if self.rooted:
+            np.sqrt(sums, sums)
+        elif self.factor != 1:
+            sums *= self.factor
+        return sums
+
+    def bounds(self, radii: Array) -> Array:
+        """The largest sums that are reported as within these radii."""
+        with np.errstate(all="ignore"):
+            bounds = np.square(radii) if self.rooted else radii / self.factor
+            if self.rooted:
+                # Up to three neighbouring floats have the same rounded root. A square that has
+                # overflowed or is denormal can be one too high.
+                bounds = np.where(np.sqrt(bounds) > radii, np.nextafter(bounds, 0), bounds)
+                for _ in range(2):
+                    above = np.nextafter(bounds, np.inf)
+                    bounds = np.where(np.sqrt(above) <= radii, above, bounds)
+        return np.asarray(bounds)
 
 
-def index_bound(radius: float, metric: str) -> float:
-    """The largest of the index's distances that is reported as at most `radius`."""
-    if metric not in _ROOTED or radius == math.inf:
-        return radius
-    # Several neighbouring floats have the same rounded root, and `radius * radius` is only one
-    # of them. The rounded root never decreases, so stepping finds the last.
-    bound = radius * radius
-    while math.sqrt(bound) > radius:
-        bound = math.nextafter(bound, 0)
-    while math.sqrt(above := math.nextafter(bound, math.inf)) <= radius:
-        bound = above
-    return bound
+METRICS = {
+    "euclidean": Metric(SQUARES, rooted=True),
+    "l2": Metric(SQUARES, rooted=True),
+    "sqeuclidean": Metric(SQUARES),
+    "cosine": Metric(SQUARES, normalised=True, factor=0.5),
+    "manhattan": Metric(ABSOLUTES),
+    "inner_product": Metric(PRODUCTS, factor=-1),
+}

@@ -10,20 +10,20 @@ from ._products import Array, double
 _ACCUMULATORS = 8
 
 
-def _sum_of_squares(rows: Array) -> Array:
+def _sum(terms: Array) -> Array:
     """Column ``j`` adds into accumulator ``j mod 8``; then the eight are added in order."""
-    accumulators = np.zeros((len(rows), _ACCUMULATORS))
-    for j in range(0, rows.shape[1], _ACCUMULATORS):
-        block = rows[:, j : j + _ACCUMULATORS]
-        accumulators[:, : block.shape[1]] += block * block
-    total = np.zeros(len(rows))
+    accumulators = np.zeros((len(terms), _ACCUMULATORS))
+    for j in range(0, terms.shape[1], _ACCUMULATORS):
+        block = terms[:, j : j + _ACCUMULATORS]
+        accumulators[:, : block.shape[1]] += block
+    total = np.zeros(len(terms))
     for accumulator in accumulators.T:
         total += accumulator
     return total
 
 
 def _normalised(rows: Array) -> Array:
-    norms = np.sqrt(_sum_of_squares(rows))
+    norms = np.sqrt(_sum(np.square(rows)))
     return np.asarray(rows / np.where(norms > 0, norms, 1)[:, None])
 
 
@@ -53,12 +53,54 @@ def distances(points: ArrayLike, queries: ArrayLike, *, cosine: bool = False) ->
         X, Q = _normalised(X), _normalised(Q)
     result = np.empty((len(Q), len(X)))
     for row, query in zip(result, Q, strict=True):
-        row[:] = _sum_of_squares(query - X)
+        row[:] = _sum(np.square(query - X))
     if cosine:
         result /= 2
         result[~Q.any(axis=1), :] = 1
         result[:, ~X.any(axis=1)] = 1
     return result
+
+
+def manhattan_distances(points: ArrayLike, queries: ArrayLike) -> Array:
+    """The sum of absolute differences from each query to each point, in the order of `distances`.
+
+    Parameters
+    ----------
+    points : array-like of shape (n, d)
+    queries : array-like of shape (m, d)
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+
+    Examples
+    --------
+    >>> manhattan_distances([[3, 4], [1, 0]], [[0, 0]])
+    array([[7., 1.]])
+    """
+    X = double(points)
+    return np.array([_sum(np.abs(query - X)) for query in double(queries)])
+
+
+def inner_products(points: ArrayLike, queries: ArrayLike) -> Array:
+    """The product of each query with each point, summed in the order of `distances`.
+
+    Parameters
+    ----------
+    points : array-like of shape (n, d)
+    queries : array-like of shape (m, d)
+
+    Returns
+    -------
+    ndarray of shape (m, n)
+
+    Examples
+    --------
+    >>> inner_products([[3, 4], [1, 0]], [[2, 1]])
+    array([[10.,  2.]])
+    """
+    X = double(points)
+    return np.array([_sum(query * X) for query in double(queries)])
 
 
 def nearest(

@@ -14,7 +14,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8 };
+/* Only `es_distance_tiles` read the last four. */
+enum { ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8, ES_INT8, ES_INT16, ES_UINT16, ES_BFLOAT16 };
 
 enum {
     ES_MOST_ROWS = 8,     /* of any instruction set's product tile */
@@ -126,8 +127,9 @@ typedef struct {
 typedef int es_unpack(const double *c, ptrdiff_t ldc, const double *scale, const double *offset,
                       const es_block *out);
 
+#include "code_tiles.h"
+#include "distance_tiles.h"
 #include "kdtree_tiles.h"
-#include "search_tiles.h"
 
 typedef struct {
     const char *name;
@@ -135,7 +137,8 @@ typedef struct {
     const es_real_tiles *f32, *f64;
     const es_byte_tiles *bytes;
     const es_sparse_tiles *sparse;
-    const es_search_tiles *search;
+    const es_distance_tiles *distances;
+    const es_code_tiles *codes;
     const es_reflect_tiles *reflect;
     es_unpack *unpack;
     const es_kd_tiles *kd;
@@ -144,6 +147,6 @@ typedef struct {
 /* The i-th table that this processor can run, preferred first; NULL after the last. */
 const es_tiles *es_runnable_tiles(int i);
 
-static inline ptrdiff_t es_type_size(int type) { return 8 >> type; }
+static inline ptrdiff_t es_type_size(int type) { return type <= ES_UINT8 ? 8 >> type : type == ES_INT8 ? 1 : 2; }
 
 #endif

@@ -24,7 +24,8 @@ extern const es_byte_tiles ES_BYTE_TILES;
 extern const es_kd_tiles ES_KD_TILES;
 extern const es_sparse_tiles ES_SPARSE_TILES;
 extern const es_reflect_tiles ES_REFLECT_TILES;
-extern const es_search_tiles ES_SEARCH_TILES;
+extern const es_distance_tiles ES_DISTANCE_TILES;
+extern const es_code_tiles ES_CODE_TILES;
 
 ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
@@ -32,6 +33,11 @@ ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 ES_INLINE vf32 splat_f32(float x) { return x - (vf32){0}; }
 ES_INLINE vf64 splat_f64(double x) { return x - (vf64){0}; }
 ES_INLINE vi32 splat_pair(const void *p) { return *(const any_i32 *)p + (vi32){0}; }
+
+ES_INLINE vf32 abs_f32(vf32 v) { return (vf32)((vu32)v & 0x7fffffff); }
+
+/* Adding this to a float32 under 2^22 rounds it to a whole number, which is then the low bits of the sum. */
+#define ROUNDER 0x1.8p23f
 
 ES_INLINE vf32 load_bytes(const void *p) { return __builtin_convertvector(load_bytes_i32(p), vf32); }
 
@@ -60,7 +66,7 @@ ES_INLINE void flush_f64(double *c, vf64 v, int overwrite)
     store_f64(c, overwrite ? v : v + load_f64(c));
 }
 
-/* One value of any input type. */
+/* One value of any of the first four types. */
 ES_INLINE double read_value(const char *p, int type)
 {
     if (type == ES_FLOAT64)
@@ -73,7 +79,7 @@ ES_INLINE double read_value(const char *p, int type)
     return load_halves(halves)[0];
 }
 
-/* F64_WIDTH values of any input type. Reads F32_WIDTH values of the two narrow types. */
+/* F64_WIDTH values of those types. Reads F32_WIDTH values of the two narrow types. */
 ES_INLINE vf64 load_as_f64(const char *p, int type)
 {
     if (type == ES_FLOAT64)

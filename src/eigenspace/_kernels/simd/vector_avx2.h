@@ -4,6 +4,8 @@
 #define ES_VECTOR_BYTES 32
 #define ES_ROWS 4
 #define ES_BYTE_VECTORS 2 /* a third leaves no register for the product */
+#define ES_CODE_VECTORS 2
+#define ES_CODE_RATE 28
 
 #define ES_NAME "avx2"
 #define ES_TILES es_avx2
@@ -11,7 +13,8 @@
 #define ES_DOUBLE_TILES es_avx2_double
 #define ES_BYTE_TILES es_avx2_bytes
 #define ES_SPARSE_TILES es_avx2_sparse
-#define ES_SEARCH_TILES es_avx2_search
+#define ES_DISTANCE_TILES es_avx2_distances
+#define ES_CODE_TILES es_avx2_codes
 #define ES_REFLECT_TILES es_avx2_reflect
 #define ES_KD_TILES es_avx2_kd
 
@@ -37,6 +40,22 @@ ES_INLINE vi32 add_pair_products(vi32 a, vi32 b, vi32 c)
     return c;
 }
 
+ES_INLINE vi32 add_code_products(vi32 points, vi32 query, vi32 c)
+{
+    __m256i products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+                     : "+x"(c), "=&x"(products) : "x"(points), "x"(query));
+    return c;
+}
+
+ES_INLINE int32_t start_of_sums(int32_t first, int32_t second)
+{
+    return (int32_t)((uint16_t)first | (uint32_t)second << 16);
+}
+
+ES_INLINE vi32 total_of_sums(vi32 c) { return (vi32)_mm256_madd_epi16((__m256i)c, _mm256_set1_epi16(1)); }
+ES_INLINE vi32 add_absolute_gaps(vi32 a, vi32 b, vi32 c) { return c + (vi32)_mm256_sad_epu8((__m256i)a, (__m256i)b); }
+ES_INLINE vf64 clamp_f64(vf64 v, vf64 low, vf64 high) { return _mm256_min_pd(_mm256_max_pd(v, low), high); }
 ES_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }
 
 ES_INLINE uint32_t mask_at_most(vf32 a, vf32 b)
@@ -72,6 +91,14 @@ ES_INLINE vf32 load_halves(const void *p) { return _mm256_cvtph_ps(load_16_bytes
 ES_INLINE vi32 load_int8_pairs(const void *p) { return (vi32)_mm256_cvtepi8_epi16(load_16_bytes(p)); }
 ES_INLINE vi32 load_uint8_pairs(const void *p) { return (vi32)_mm256_cvtepu8_epi16(load_16_bytes(p)); }
 ES_INLINE vi32 load_bytes_i32(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadu_si64(p)); }
+
+ES_INLINE vi32 load_shorts_i32(const void *p) { return (vi32)_mm256_cvtepu16_epi32(load_16_bytes(p)); }
+
+ES_INLINE void store_low_bytes(void *p, vi32 v)
+{
+    const vi32 packed = (vi32)_mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storeu_si64(p, _mm_unpacklo_epi32(low_half(packed), high_half(packed)));
+}
 
 #define ES_LOADS_BYTES_F64
 ES_INLINE vf64 load_bytes_f64(const void *p)

@@ -4,6 +4,8 @@
 #define ES_VECTOR_BYTES 64
 #define ES_ROWS 8
 #define ES_BYTE_VECTORS 3
+#define ES_CODE_VECTORS 4
+#define ES_CODE_RATE 70
 
 #define ES_NAME "avx512"
 #define ES_TILES es_avx512
@@ -11,7 +13,8 @@
 #define ES_DOUBLE_TILES es_avx512_double
 #define ES_BYTE_TILES es_avx512_bytes
 #define ES_SPARSE_TILES es_avx512_sparse
-#define ES_SEARCH_TILES es_avx512_search
+#define ES_DISTANCE_TILES es_avx512_distances
+#define ES_CODE_TILES es_avx512_codes
 #define ES_REFLECT_TILES es_avx512_reflect
 #define ES_KD_TILES es_avx512_kd
 
@@ -31,6 +34,20 @@ ES_INLINE vi32 add_quad_products(vi32 a, vi32 b, vi32 c)
     return (vi32)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
 }
 
+ES_INLINE vi32 add_code_products(vi32 points, vi32 query, vi32 c)
+{
+#ifdef __AVX512VNNI__ /* in place by name, or the compiler copies the sums between registers */
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(c) : "v"(points), "v"(query));
+    return c;
+#else /* emulated, in the tests */
+    return add_quad_products(points, query, c);
+#endif
+}
+
+ES_INLINE int32_t start_of_sums(int32_t first, int32_t second) { return first + second; }
+ES_INLINE vi32 total_of_sums(vi32 c) { return c; }
+ES_INLINE vi32 add_absolute_gaps(vi32 a, vi32 b, vi32 c) { return c + (vi32)_mm512_sad_epu8((__m512i)a, (__m512i)b); }
+ES_INLINE vf64 clamp_f64(vf64 v, vf64 low, vf64 high) { return _mm512_min_pd(_mm512_max_pd(v, low), high); }
 ES_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
 ES_INLINE uint32_t mask_at_most(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 ES_INLINE int32_t total_i32(vi32 v) { return _mm512_reduce_add_epi32((__m512i)v); }
@@ -50,6 +67,8 @@ ES_INLINE vf32 load_halves(const void *p) { return _mm512_cvtph_ps(load_32_bytes
 ES_INLINE vi32 load_int8_pairs(const void *p) { return (vi32)_mm512_cvtepi8_epi16(load_32_bytes(p)); }
 ES_INLINE vi32 load_uint8_pairs(const void *p) { return (vi32)_mm512_cvtepu8_epi16(load_32_bytes(p)); }
 ES_INLINE vi32 load_bytes_i32(const void *p) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+ES_INLINE vi32 load_shorts_i32(const void *p) { return (vi32)_mm512_cvtepu16_epi32(load_32_bytes(p)); }
+ES_INLINE void store_low_bytes(void *p, vi32 v) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)v)); }
 
 #define ES_LOADS_BYTES_F64
 ES_INLINE vf64 load_bytes_f64(const void *p)

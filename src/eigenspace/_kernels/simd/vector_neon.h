@@ -6,24 +6,29 @@
 #define ES_VECTOR_BYTES 16
 #define ES_ROWS 4
 #define ES_BYTE_VECTORS 3
+#define ES_CODE_VECTORS 4
 
 #define ES_NAME "neon"
 #ifdef ES_DOT_PRODUCT
+#define ES_CODE_RATE 40
 #define ES_TILES es_neon_dot
 #define ES_SINGLE_TILES es_neon_dot_single
 #define ES_DOUBLE_TILES es_neon_dot_double
 #define ES_BYTE_TILES es_neon_dot_bytes
 #define ES_SPARSE_TILES es_neon_dot_sparse
-#define ES_SEARCH_TILES es_neon_dot_search
+#define ES_DISTANCE_TILES es_neon_dot_distances
+#define ES_CODE_TILES es_neon_dot_codes
 #define ES_REFLECT_TILES es_neon_dot_reflect
 #define ES_KD_TILES es_neon_dot_kd
 #else
+#define ES_CODE_RATE 10
 #define ES_TILES es_neon
 #define ES_SINGLE_TILES es_neon_single
 #define ES_DOUBLE_TILES es_neon_double
 #define ES_BYTE_TILES es_neon_bytes
 #define ES_SPARSE_TILES es_neon_sparse
-#define ES_SEARCH_TILES es_neon_search
+#define ES_DISTANCE_TILES es_neon_distances
+#define ES_CODE_TILES es_neon_codes
 #define ES_REFLECT_TILES es_neon_reflect
 #define ES_KD_TILES es_neon_kd
 #endif
@@ -68,6 +73,40 @@ ES_INLINE vi32 add_squared_gaps(const uint8_t *a, const uint8_t *b, vi32 c)
 #endif
 }
 
+/* Without dot products, the two halves of each word are summed apart, in 16 bits. */
+ES_INLINE vi32 add_code_products(vi32 points, vi32 query, vi32 c)
+{
+    const int8x16_t x = (int8x16_t)points, q = (int8x16_t)query;
+#ifdef ES_DOT_PRODUCT
+    return vdotq_s32(c, x, q);
+#else
+    const int16x8_t halves = vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(q)), vmull_high_s8(x, q));
+    return (vi32)vaddq_u16((uint16x8_t)c, (uint16x8_t)halves);
+#endif
+}
+
+ES_INLINE int32_t start_of_sums(int32_t first, int32_t second) { return first + second; } /* no bias: 0 */
+
+ES_INLINE vi32 total_of_sums(vi32 c)
+{
+#ifdef ES_DOT_PRODUCT
+    return c;
+#else
+    return vpaddlq_s16((int16x8_t)c);
+#endif
+}
+
+ES_INLINE vi32 add_absolute_gaps(vi32 a, vi32 b, vi32 c)
+{
+    const uint8x16_t gap = vabdq_u8((uint8x16_t)a, (uint8x16_t)b);
+#ifdef ES_DOT_PRODUCT
+    return (vi32)vdotq_u32((uint32x4_t)c, gap, vdupq_n_u8(1));
+#else
+    return (vi32)vpadalq_u16((uint32x4_t)c, vpaddlq_u8(gap));
+#endif
+}
+
+ES_INLINE vf64 clamp_f64(vf64 v, vf64 low, vf64 high) { return vminq_f64(vmaxq_f64(v, low), high); }
 ES_INLINE vf32 max_f32(vf32 a, vf32 b) { return vmaxq_f32(a, b); }
 
 ES_INLINE uint32_t mask_at_most(vf32 a, vf32 b)
@@ -92,6 +131,13 @@ ES_INLINE vi32 load_bytes_i32(const void *p)
 {
     const uint8x8_t bytes = (uint8x8_t)vdup_n_s32(*(const any_i32 *)p);
     return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(bytes)));
+}
+
+ES_INLINE vi32 load_shorts_i32(const void *p) { return (vi32)vmovl_u16(vreinterpret_u16_u8(vld1_u8(p))); }
+
+ES_INLINE void store_low_bytes(void *p, vi32 v)
+{
+    *(any_i32 *)p = ((vi32)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)vdupq_n_u32(0x0c080400)))[0];
 }
 
 ES_INLINE void transpose_f32(vf32 v[F32_WIDTH])

@@ -2,6 +2,8 @@
 #define ES_VECTOR_BYTES 16
 #define ES_ROWS 4 /* of a product tile; by three vectors it needs 16 registers */
 #define ES_BYTE_VECTORS 2 /* across a product tile of bytes */
+#define ES_CODE_VECTORS 2 /* across a tile of 8-bit codes */
+#define ES_CODE_RATE 6
 
 #define ES_NAME "portable"
 #define ES_TILES es_portable
@@ -9,7 +11,8 @@
 #define ES_DOUBLE_TILES es_portable_double
 #define ES_BYTE_TILES es_portable_bytes
 #define ES_SPARSE_TILES es_portable_sparse
-#define ES_SEARCH_TILES es_portable_search
+#define ES_DISTANCE_TILES es_portable_distances
+#define ES_CODE_TILES es_portable_codes
 #define ES_REFLECT_TILES es_portable_reflect
 #define ES_KD_TILES es_portable_kd
 
@@ -94,6 +97,57 @@ ES_INLINE vi32 load_int8_pairs(const void *p)
 ES_INLINE vi32 load_uint8_pairs(const void *p)
 {
     return (vi32)__builtin_convertvector(*(const any_eight_u8 *)p, vi16);
+}
+
+/* F32_WIDTH uint16 values */
+ES_INLINE vi32 load_shorts_i32(const void *p)
+{
+    uint16_t x[4];
+    memcpy(x, p, sizeof x);
+    return (vi32){x[0], x[1], x[2], x[3]};
+}
+
+/* The lowest byte of each lane */
+ES_INLINE void store_low_bytes(void *p, vi32 v)
+{
+    const uint8_t x[4] = {(uint8_t)v[0], (uint8_t)v[1], (uint8_t)v[2], (uint8_t)v[3]};
+    memcpy(p, x, sizeof x);
+}
+
+/* Dot products of words of codes (code_tiles.h), one to a lane. The running sums `c` have a form
+ * that each set chooses. They start from a word that `start_of_sums` makes of what is to be added
+ * for the first and the second halves, and `total_of_sums` turns them into int32. */
+ES_INLINE vi32 add_code_products(vi32 points, vi32 query, vi32 c)
+{
+    typedef uint16_t vu16 __attribute__((vector_size(16)));
+    const vu16 x = (vu16)points, q = (vu16)query;
+    const vi16 even = ES_CODE_BIAS ? (vi16)(x << 8 >> 8) : (vi16)(x << 8) >> 8;
+    const vi16 odd = ES_CODE_BIAS ? (vi16)(x >> 8) : (vi16)x >> 8;
+    c = add_pair_products((vi32)even, (vi32)((vi16)(q << 8) >> 8), c);
+    return add_pair_products((vi32)odd, (vi32)((vi16)q >> 8), c);
+}
+
+ES_INLINE int32_t start_of_sums(int32_t first, int32_t second) { return first + second; }
+ES_INLINE vi32 total_of_sums(vi32 c) { return c; }
+
+/* Adds the absolute differences of the unsigned bytes into the lanes of c, in any order. */
+ES_INLINE vi32 add_absolute_gaps(vi32 a, vi32 b, vi32 c)
+{
+#ifdef __SSE2__
+    return c + (vi32)_mm_sad_epu8((__m128i)a, (__m128i)b);
+#else
+    typedef uint8_t vu8 __attribute__((vector_size(16)));
+    const vu8 x = (vu8)a, y = (vu8)b, less = (vu8)(x < y);
+    const vu32 gaps = (vu32)(((x - y) ^ less) - less), pairs = (gaps & 0xff00ff) + (gaps >> 8 & 0xff00ff);
+    return c + (vi32)((pairs & 0xffff) + (pairs >> 16));
+#endif
+}
+
+/* Each value, none of which is NaN, held between the two bounds */
+ES_INLINE vf64 clamp_f64(vf64 v, vf64 low, vf64 high)
+{
+    const vu64 under = (vu64)(v < low), over = (vu64)(v > high);
+    return (vf64)(((vu64)v & ~(under | over)) | ((vu64)low & under) | ((vu64)high & over));
 }
 
 /* Transposes a square of vectors in place */

@@ -6,6 +6,7 @@ typedef float vf32 __attribute__((vector_size(ES_VECTOR_BYTES)));
 typedef double vf64 __attribute__((vector_size(ES_VECTOR_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(ES_VECTOR_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(ES_VECTOR_BYTES)));
+typedef uint64_t vu64 __attribute__((vector_size(ES_VECTOR_BYTES)));
 typedef float half_vf32 __attribute__((vector_size(ES_VECTOR_BYTES / 2)));
 
 #define ES_ANYWHERE __attribute__((aligned(1), may_alias))

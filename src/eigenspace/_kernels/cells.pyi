@@ -1,0 +1,25 @@
+from typing import Any
+
+from eigenspace._base.types import Array
+
+BIAS: int
+BLOCK: int
+FAN: int
+RUN: int
+STRIP: int
+LARGEST_CELL: int
+PREFIXES: int
+HOMES: int
+
+def products_per_cycle() -> int: ...
+
+class Cells:
+    def __init__(self, layout: Any, count: int, arrays: dict[str, Array], margins: Any) -> None: ...
+    def set_tree(self, boxes: list[Array], middles: list[Array]) -> None: ...
+    def fill(
+        self, start: int, centred: Array, rotated: Array, offsets: Array, bounds: Array | None
+    ) -> None: ...
+
+class Probes:
+    def __init__(self, cells: Cells, numbers: Array, reaches: Array, homes: Array) -> None: ...
+    def fill(self, start: int, centred: Array, rotated: Array, find_homes: bool) -> None: ...

@@ -1,0 +1,265 @@
+"""Points as 8-bit codes in cells, and queries made ready to be compared with them.
+
+A *head* is a row in the frame, on the leading principal axes or as it is. Each cell encodes its
+heads about a centre of its own, and each head has its own step, so a far-off row or cluster costs
+the others no precision. simd/code_tiles.h has the other terms.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.split cimport select, sort_key
+from eigenspace._kernels.tiles cimport (
+    ES_BLOCK,
+    ES_CODE_BIAS,
+    ES_FAN,
+    ES_LINE_FLOATS,
+    ES_MOST_CELL,
+    ES_RUN,
+    ES_STRIP,
+    es_vector,
+    round_up,
+)
+
+BIAS, BLOCK, FAN, RUN, STRIP = ES_CODE_BIAS, ES_BLOCK, ES_FAN, ES_RUN, ES_STRIP
+LARGEST_CELL, PREFIXES, HOMES = ES_MOST_CELL, MOST_PREFIXES, MOST_HOMES
+
+cdef enum:
+    # The norm of a query's whole row in int16, before rounding adds at most 128.
+    QUERY_NORM = 32000
+
+
+def products_per_cycle():
+    return current_tiles().codes.rate
+
+
+cdef float least_step() noexcept nogil:
+    """The product of two steps must be a normal float32."""
+    return 2.0 ** -45
+
+
+cdef inline float sum_of_squares(
+    const float *values, const float *centre, ptrdiff_t count
+) noexcept nogil:
+    """Of a multiple of ES_LINE_FLOATS values, less `centre` if that is given."""
+    cdef float sums[ES_LINE_FLOATS]
+    cdef float total = 0, gap
+    cdef ptrdiff_t i, j
+    memset(sums, 0, sizeof(sums))
+    for i in range(count // ES_LINE_FLOATS):
+        for j in range(<ptrdiff_t>ES_LINE_FLOATS):
+            gap = values[i * ES_LINE_FLOATS + j] - (centre[i * ES_LINE_FLOATS + j] if centre else 0)
+            sums[j] += gap * gap
+    for j in range(<ptrdiff_t>ES_LINE_FLOATS):
+        total += sums[j]
+    return total
+
+
+cdef void find_tails(Cells cells, const float *head, float *tails) noexcept nogil:
+    cdef ptrdiff_t i, start, stop = cells.head
+    tails[cells.prefix_count - 1] = 0
+    for i in range(cells.prefix_count - 2, -1, -1):
+        start = cells.prefixes[i].width
+        tails[i] = tails[i + 1] + sum_of_squares(head + start, NULL, stop - start)
+        stop = start
+
+
+cdef void round_row(
+    Cells cells, const float *row, float step, int size, void *code, WholeRow *terms
+) noexcept nogil:
+    cdef float error
+    terms.step = step = max(step, least_step())
+    cdef double squares = cells.tiles.round_row(row, cells.padded, step, size, code, &error)
+    terms.norm = <float>(squares * step * step * (1 - cells.rounding))
+    terms.error = <float>((cells.row_margin * sqrt(error) + cells.rounding * sqrt(squares)) * step)
+
+
+cdef void find_mean(
+    const float *heads, ptrdiff_t width, const uint64_t *keys, ptrdiff_t count, float *mean
+) noexcept nogil:
+    cdef ptrdiff_t i, j
+    cdef const float *head
+    memset(mean, 0, 4 * width)
+    for i in range(count):
+        head = heads + <uint32_t>keys[i] * width
+        for j in range(width):
+            mean[j] += head[j]
+    for j in range(width):
+        mean[j] /= count
+
+
+cdef void find_centre(
+    const float *heads, ptrdiff_t width, ptrdiff_t count, float *centre
+) noexcept nogil:
+    """The mean of the heads, leaving out the eighth that are furthest from that of all."""
+    cdef uint64_t keys[ES_MOST_CELL]
+    cdef ptrdiff_t i
+    for i in range(count):
+        keys[i] = i
+    find_mean(heads, width, keys, count, centre)
+    for i in range(count):
+        keys[i] = sort_key(sum_of_squares(heads + i * width, centre, width), i)
+    select(keys, count, count - count // 8)
+    find_mean(heads, width, keys, count - count // 8, centre)
+
+
+@cython.final
+cdef class Cells:
+    """`arrays` are those of `layout.shapes`; `fill` writes them unless they are loaded."""
+
+    def __cinit__(self, layout, ptrdiff_t count, dict arrays, margins):
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t i, slots = round_up(count, ES_BLOCK)
+        self.pins, self.tiles, self.count, self.slots = pins, current_tiles().codes, count, slots
+        self.size, self.cells = layout.cell, (count + layout.cell - 1) // layout.cell
+        self.head, self.padded, self.stride = layout.head, layout.padded, layout.stride
+        self.prefix_count, self.first_prefix = len(layout.widths), layout.first
+        for i in range(self.prefix_count):
+            self.prefixes[i].width = layout.widths[i]
+            self.prefixes[i].error_weight, self.prefixes[i].norm_weight = margins.weights[i]
+            self.prefixes[i].shrink = 1 - margins.rounding
+            self.lengthen[i], self.shorten[i] = layout.lengthen[i], layout.shorten[i]
+        self.row_margin, self.rounding = margins.row, margins.rounding
+        self.order = <uint32_t *>pins.vector(arrays["order"], count, 4)
+        self.codes = <uint8_t *>pins.vector(arrays["codes"], slots // ES_STRIP * self.stride, 1)
+        self.steps = <float *>pins.vector(arrays["steps"], slots, 4)
+        self.norms = <float *>pins.vector(arrays["norms"], self.prefix_count * slots, 4)
+        self.slacks = <float *>pins.vector(arrays["slacks"], self.prefix_count * slots, 4)
+        self.centres = <float *>pins.vector(arrays["centres"], self.cells * self.head, 4)
+        self.rows = <int8_t *>pins.vector(arrays.get("rows"), count * self.padded, 1)
+        self.row_terms = <WholeRow *>pins.vector(arrays.get("row_terms"), 4 * count, 4)
+        self.box_axes, self.centre_axes = layout.box_axes, layout.centre_axes
+
+    def set_tree(self, boxes, middles):
+        """Each is a list of one float32 array for each level."""
+        cdef ptrdiff_t children = self.cells, nodes, i
+        for i in range(len(boxes)):
+            nodes = (children + ES_FAN - 1) // ES_FAN
+            self.boxes[i] = <float *>self.pins.vector(boxes[i], nodes * self.box_axes * 2 * ES_FAN, 4)
+            self.middles[i] = <float *>self.pins.vector(middles[i], nodes * self.centre_axes * ES_FAN, 4)
+            self.children[i], children = children, nodes
+        self.levels = len(boxes)
+
+    def fill(self, ptrdiff_t start, centred, rotated, offsets, bounds):
+        """Encode points from slot `start`, given their rows in the frame and their heads.
+
+        With `bounds`, (cells, 2, box_axes), they are whole cells, whose centres and boxes are found.
+        """
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t count = len(centred), width = rotated.shape[1], axes = self.box_axes
+        cdef const float *rows = <float *>pins.vector(centred, count * self.padded, 4)
+        cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
+        cdef const float *extra = <float *>pins.vector(offsets, count, 4)
+        cdef float *boxes = <float *>pins.vector(bounds, self.cells * 2 * axes, 4, True)
+        cdef int32_t *work = <int32_t *>pins.space(self.head)
+        cdef float tails[MOST_PREFIXES]
+        cdef es_vector vector = es_vector(NULL, NULL, least_step())
+        cdef ptrdiff_t i, j, slot, cell
+        cdef float *low
+        cdef const float *row
+        with nogil:
+            for i in range(count):
+                slot = start + i
+                cell = slot // self.size
+                vector.values, vector.centre = heads + i * width, self.centres + cell * self.head
+                if boxes:
+                    low = boxes + cell * 2 * axes
+                    if slot == cell * self.size:
+                        find_centre(vector.values, width, min(self.size, count - i), <float *>vector.centre)
+                        memcpy(low, vector.values, 4 * axes)
+                        memcpy(low + axes, vector.values, 4 * axes)
+                    for j in range(axes):
+                        low[j] = min(low[j], vector.values[j])
+                        low[axes + j] = max(low[axes + j], vector.values[j])
+                find_tails(self, vector.values, tails)
+                self.steps[slot] = self.tiles.encode_point(
+                    &vector, self.prefixes, tails, self.prefix_count,
+                    <int32_t *>(self.codes + slot // ES_STRIP * self.stride) + slot % ES_STRIP,
+                    self.norms + slot, self.slacks + slot, self.slots, work,
+                )
+                for j in range(self.prefix_count):
+                    self.norms[j * self.slots + slot] += extra[i]
+                if self.rows:
+                    row = rows + i * self.padded
+                    round_row(
+                        self, row, self.tiles.largest(row, self.padded) / 127, 1,
+                        self.rows + slot * self.padded, self.row_terms + slot,
+                    )
+                    self.row_terms[slot].offset = extra[i]
+            for slot in range(self.count, self.slots if start + count == self.count else 0):
+                for j in range(self.prefix_count):
+                    self.norms[j * self.slots + slot] = INFINITY
+
+
+@cython.final
+cdef class Probes:
+    """The queries with these uint32 numbers. `homes` is uint32, (count, at most MOST_HOMES)."""
+
+    def __cinit__(self, Cells cells, numbers, reaches, homes):
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t count = len(numbers)
+        self.pins, self.cells, self.count, self.home_count = pins, cells, count, homes.shape[1]
+        self.numbers = <uint32_t *>pins.vector(numbers, count, 4)
+        self.reaches = <Reach *>pins.vector(reaches, 2 * count, 8)
+        self.homes = <uint32_t *>pins.vector(homes, count * self.home_count, 4, True)
+        self.heads = <float *>pins.space(4 * count * cells.head)
+        self.tails = <float *>pins.space(4 * count * cells.prefix_count)
+        if cells.rows:
+            self.rows = <int16_t *>pins.space(2 * count * cells.padded)
+            self.row_terms = <WholeRow *>pins.space(count * sizeof(WholeRow))
+
+    def fill(self, ptrdiff_t start, centred, rotated, bint find_homes):
+        """Take queries from `start` on: their rows in the frame, and their heads."""
+        cdef Pins pins = Pins()
+        cdef Cells cells = self.cells
+        cdef ptrdiff_t count = len(centred), width = rotated.shape[1], i, at
+        cdef const float *rows = <float *>pins.vector(centred, count * cells.padded, 4)
+        cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
+        cdef const float *row
+        with nogil:
+            for i in range(count):
+                at, row = start + i, rows + i * cells.padded
+                memcpy(self.heads + at * cells.head, heads + i * width, 4 * cells.head)
+                find_tails(cells, heads + i * width, self.tails + at * cells.prefix_count)
+                if self.rows:
+                    round_row(
+                        cells, row, <float>sqrt(sum_of_squares(row, NULL, cells.padded)) / <int>QUERY_NORM,
+                        2, self.rows + at * cells.padded, self.row_terms + at,
+                    )
+                if find_homes and self.home_count:
+                    nearest_cells(
+                        cells, heads + i * width, self.home_count, self.homes + at * self.home_count
+                    )
+
+
+cdef void nearest_cells(Cells cells, const float *head, ptrdiff_t count, uint32_t *out) noexcept nogil:
+    """The `count` cells whose centres are nearest, as a beam search down the tree finds them."""
+    cdef uint64_t best[2 * MOST_HOMES + 4]
+    cdef uint32_t beam[2 * MOST_HOMES + 4]
+    cdef float distances[ES_FAN]
+    cdef ptrdiff_t width = 1, level, room, found, i, j, at
+    cdef uint64_t key
+    beam[0] = 0
+    for level in range(cells.levels - 1, -1, -1):
+        room, found = 2 * count + 2 if level else count, 0
+        for i in range(width):
+            cells.tiles.centre_distances(
+                cells.middles[level] + beam[i] * cells.centre_axes * ES_FAN, head, cells.centre_axes,
+                distances,
+            )
+            for j in range(min(<ptrdiff_t>ES_FAN, cells.children[level] - beam[i] * ES_FAN)):
+                key = sort_key(distances[j], beam[i] * ES_FAN + j)
+                if found < room or key < best[room - 1]:
+                    found += found < room
+                    at = found - 1
+                    while at and best[at - 1] > key:
+                        best[at] = best[at - 1]
+                        at -= 1
+                    best[at] = key
+        width = found
+        for i in range(found):
+            beam[i] = <uint32_t>best[i]
+    memcpy(out, beam, 4 * count)

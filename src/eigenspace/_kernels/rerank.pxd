@@ -1,0 +1,56 @@
+cimport cython
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
+from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.ranking cimport Results
+from eigenspace._kernels.rows cimport Rows
+from eigenspace._kernels.tiles cimport ES_CACHE_LINE, es_distance_tiles, prefetch
+
+cdef enum:
+    # Rows between a prefetch and its use, and the most bytes of one that are worth asking for.
+    AHEAD = 4
+    PREFETCHED = 1024
+
+
+@cython.final
+cdef class Reranker:
+    cdef Pins pins
+    cdef Results results
+    cdef Rows queries, points
+    cdef const es_distance_tiles *tiles
+    cdef const uint8_t *allowed     # by row; NULL if all are
+    cdef const int32_t *next_copy   # by row: the next equal row or -1; NULL if there are none
+    cdef object checkpoint
+    cdef ptrdiff_t query, effort
+    cdef readonly ptrdiff_t measured
+    cdef bint in_bytes
+    cdef double *row                # `query` in float64
+
+    cdef double measure(self, ptrdiff_t query, ptrdiff_t row) noexcept nogil
+    cdef bint offer(self, ptrdiff_t query, double distance, ptrdiff_t row) noexcept nogil
+    cdef void seed(
+        self, ptrdiff_t query, float *bounds, ptrdiff_t count, const uint32_t *rows, ptrdiff_t first
+    ) noexcept nogil
+    cdef int spend(self, ptrdiff_t effort) except -1 nogil
+
+
+cdef inline bint is_wanted(Reranker reranker, ptrdiff_t row) noexcept nogil:
+    """Whether the row, or possibly a copy of it, is allowed."""
+    return (
+        not reranker.allowed or reranker.allowed[row]
+        or (reranker.next_copy and reranker.next_copy[row] >= 0)
+    )
+
+
+cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t at = 0
+    size = min(size, <ptrdiff_t>PREFETCHED)
+    while at < size:
+        prefetch(<const char *>row + at)
+        at += ES_CACHE_LINE
+    prefetch(<const char *>row + size - 1)
+
+
+cdef inline void prefetch_point(Reranker reranker, ptrdiff_t row) noexcept nogil:
+    prefetch_row(reranker.points.data + row * reranker.points.stride, reranker.points.stride)

@@ -1,0 +1,36 @@
+cimport cython
+from libc.stddef cimport ptrdiff_t
+
+from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.tiles cimport es_distance_tiles, es_frame
+
+
+@cython.final
+cdef class Rows:
+    cdef Pins pins
+    cdef const char *data
+    cdef ptrdiff_t count, width, stride
+    cdef int type, term
+    cdef bint normalised
+    cdef const double *norms  # for cosine and inner products, else NULL
+
+
+# What turns the distance of a query's worst result into the limit of a filter.
+cdef struct Reach:
+    double scale, slip
+
+
+@cython.final
+cdef class Frame:
+    cdef Pins pins
+    cdef const es_distance_tiles *tiles
+    cdef es_frame frame
+    cdef int term
+    cdef double typical, rotation, rounding, floor
+
+    cdef double point(
+        self, Rows rows, ptrdiff_t row, ptrdiff_t column, ptrdiff_t count, float *out
+    ) noexcept nogil
+    cdef float offset(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
+    cdef double query(self, Rows rows, ptrdiff_t row, float *out, Reach *reach) noexcept nogil
+    cdef float limit(self, const Reach *reach, double worst) noexcept nogil

@@ -1,0 +1,176 @@
+"""Points and queries as the search kernels read them, and the frame that filters see them in.
+
+_search/frame.py derives the margins that are applied here.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport uint32_t
+from libc.string cimport memset
+
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.tiles cimport (
+    ES_ABSOLUTES,
+    ES_LINE_FLOATS,
+    ES_PRODUCTS,
+    ES_SQUARES,
+    es_type_size,
+    round_up,
+)
+
+SQUARES, ABSOLUTES, PRODUCTS = ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS
+LINE_FLOATS = ES_LINE_FLOATS
+
+# Above every finite bound of a filter, and below the infinite bound of padding.
+cdef double NO_LIMIT = 1e37
+# What a defining sum can lose to underflow in each column, even if denormals are flushed.
+cdef double UNDERFLOW = 2.0 ** -1020
+
+
+@cython.final
+cdef class Rows:
+    """C-contiguous rows of the type that has this number in simd/tiles.h, under a metric.
+
+    `norms`, which `measure` fills, are needed if the rows are `normalised` or the term is products.
+    """
+
+    def __cinit__(self, values, int type, int term, bint normalised, norms):
+        self.pins, self.type, self.term, self.normalised = Pins(), type, term, normalised
+        self.count, self.width = values.shape
+        self.stride = self.width * es_type_size(type)
+        self.data = self.pins.vector(values, self.count * self.width, es_type_size(type))
+        self.norms = <double *>self.pins.vector(norms, self.count, 8)
+
+    def measure(self, ptrdiff_t start, ptrdiff_t stop, out):
+        """Write those rows' Euclidean norms to `out`, if given, summed in the defining order.
+
+        Returns the smallest and the largest, which is NaN if any is.
+        """
+        cdef Pins pins = Pins()
+        cdef double *norms = <double *>pins.vector(out, stop, 8, True)
+        cdef double *zeros = <double *>pins.space(8 * self.width)
+        cdef const es_distance_tiles *tiles = current_tiles().distances
+        cdef double squares, smallest = INFINITY, largest = 0
+        cdef ptrdiff_t i
+        with nogil:
+            memset(zeros, 0, 8 * self.width)
+            for i in range(start, stop):
+                squares = tiles.distance(
+                    zeros, self.data + i * self.stride, self.type, self.width, 1, ES_SQUARES
+                )
+                if norms:
+                    norms[i] = sqrt(squares)
+                smallest = min(smallest, squares)
+                if squares > largest or squares != squares:
+                    largest = squares
+        return sqrt(smallest), sqrt(largest)
+
+
+@cython.final
+cdef class Frame:
+    """Rows less `origin`, times `unit`, held between `low` and `high`, in float32.
+
+    Under inner products each query is first scaled to the `typical` norm of a point.
+    """
+
+    def __cinit__(self, int term, origin, double unit, bounds, double typical, margins):
+        self.pins, self.tiles, self.term = Pins(), current_tiles().distances, term
+        self.frame.origin = <double *>self.pins.vector(origin, 0, 8)
+        self.frame.unit, self.typical = unit, typical
+        self.frame.low, self.frame.high = bounds
+        self.rotation, self.rounding, self.floor = margins
+
+    cdef double point(
+        self, Rows rows, ptrdiff_t row, ptrdiff_t column, ptrdiff_t count, float *out
+    ) noexcept nogil:
+        """Write `count` columns of a point, padded, and return their sum of squares."""
+        cdef es_frame frame = self.frame
+        cdef double factor = 1 / rows.norms[row] if rows.normalised and rows.norms[row] else 1
+        frame.origin += column
+        return self.tiles.centre(
+            rows.data + row * rows.stride + column * es_type_size(rows.type), rows.type, count,
+            factor, &frame, out,
+        )
+
+    cdef float offset(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil:
+        """What a filter adds to its bound on the squared distance to this point."""
+        if self.term != ES_PRODUCTS:
+            return 0
+        cdef double norm = rows.norms[row] * self.frame.unit
+        cdef double size = norm * norm * (1 + self.rounding) + cross_margin(self) * squares
+        return <float>-size if size < NO_LIMIT else -INFINITY
+
+    cdef double query(self, Rows rows, ptrdiff_t row, float *out, Reach *reach) noexcept nogil:
+        """Write a query, padded, and its reach. Return its sum of squares."""
+        cdef double unit = self.frame.unit, factor = 1, squares, norm
+        if self.term != ES_PRODUCTS:
+            squares = self.point(rows, row, 0, rows.width, out)
+            reach.scale = unit * (1 + self.rotation + self.rounding)
+            reach.slip = 2 * self.rotation * sqrt(squares) + self.floor
+            return squares
+        if rows.norms[row] > 1e-140:
+            factor = self.typical / rows.norms[row]
+        squares = self.tiles.centre(
+            rows.data + row * rows.stride, rows.type, rows.width, factor, &self.frame, out
+        )
+        norm = max(rows.norms[row], 1e-140) * factor * unit
+        reach.scale = 2 * (factor * unit) * unit
+        reach.slip = norm * norm * (1 + self.rounding) + cross_margin(self) * squares + self.floor
+        reach.slip += reach.scale * UNDERFLOW * rows.width
+        return squares
+
+    cdef float limit(self, const Reach *reach, double worst) noexcept nogil:
+        """A point whose bound is above this is further than `worst`."""
+        cdef double limit
+        if self.term == ES_SQUARES:
+            limit = reach.scale * sqrt(max(worst, 0.0)) + reach.slip
+            limit *= limit
+        else:
+            limit = max(reach.scale * worst + reach.slip, -NO_LIMIT)
+        limit += self.rounding * fabs(limit)
+        return <float>(limit if limit < NO_LIMIT else NO_LIMIT)
+
+    def points(self, Rows rows, numbers, out, offsets=None):
+        """Write the points with these uint32 numbers to the padded rows of `out`."""
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t count = len(numbers), padded = out.shape[1], i
+        cdef const uint32_t *chosen = <uint32_t *>pins.vector(numbers, count, 4)
+        cdef float *target = <float *>pins.vector(out, count * padded, 4, True)
+        cdef float *extra = <float *>pins.vector(offsets, count, 4, True)
+        cdef double squares
+        with nogil:
+            for i in range(count):
+                squares = self.point(rows, chosen[i], 0, rows.width, target + i * padded)
+                pad(target + i * padded, rows.width, padded)
+                if extra:
+                    extra[i] = self.offset(rows, chosen[i], squares)
+
+    def queries(self, Rows rows, numbers, out, reaches):
+        """The same for queries. `reaches` is float64, (count, 2)."""
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t count = len(numbers), padded = out.shape[1], i
+        cdef const uint32_t *chosen = <uint32_t *>pins.vector(numbers, count, 4)
+        cdef float *target = <float *>pins.vector(out, count * padded, 4, True)
+        cdef Reach *reach = <Reach *>pins.vector(reaches, 2 * count, 8, True)
+        with nogil:
+            for i in range(count):
+                self.query(rows, chosen[i], target + i * padded, reach + i)
+                pad(target + i * padded, rows.width, padded)
+
+    def limits(self, reaches, worst):
+        """The limit of each query, as a list."""
+        cdef Reach reach
+        limits = []
+        for (reach.scale, reach.slip), distance in zip(reaches, worst):
+            limits.append(self.limit(&reach, distance))
+        return limits
+
+
+cdef inline double cross_margin(Frame frame) noexcept nogil:
+    return 6.2 * (frame.rotation + frame.rounding)
+
+
+cdef inline void pad(float *row, ptrdiff_t width, ptrdiff_t padded) noexcept nogil:
+    width = round_up(width, ES_LINE_FLOATS)
+    if padded > width:
+        memset(row + width, 0, 4 * (padded - width))

@@ -1,0 +1,294 @@
+/* The tiles that work on 8-bit codes (`es_code_tiles`). */
+#include "vector.h"
+
+enum {
+    TILE_POINTS = ES_CODE_VECTORS * F32_WIDTH,
+    LONE_VECTORS = ES_BLOCK / F32_WIDTH > 8 ? 8 : ES_BLOCK / F32_WIDTH,
+    SUMS = ES_SIFTED * ES_CODE_VECTORS,
+    FEWEST_SHARING = 3, /* fewer queries are quicker one by one than in a full tile */
+    RUN_STRIDE = ES_SIFTED * ES_RUN_WORDS,
+};
+
+/* Rounding adds at most half the root of a half run's length, 5.7, to this norm. */
+#define HALF_NORM 175.0f
+
+typedef float quad __attribute__((vector_size(16)));
+
+/* Lane j of the result sums lanes j, j + 4, and so on. */
+ES_INLINE quad fold(vf32 v)
+{
+    quad parts[F32_WIDTH / 4];
+    memcpy(parts, &v, sizeof v);
+    ES_UNROLL for (int j = 1; j < F32_WIDTH / 4; j++) parts[0] += parts[j];
+    return parts[0];
+}
+
+ES_INLINE float greater(float a, float b) { return a > b ? a : b; }
+
+ES_INLINE float highest(vf32 v)
+{
+    quad parts[F32_WIDTH / 4];
+    memcpy(parts, &v, sizeof v);
+    ES_UNROLL for (int j = 1; j < F32_WIDTH / 4; j++) {
+        ES_UNROLL for (int i = 0; i < 4; i++) parts[0][i] = greater(parts[0][i], parts[j][i]);
+    }
+    return greater(greater(parts[0][0], parts[0][2]), greater(parts[0][1], parts[0][3]));
+}
+
+ES_INLINE vf32 centred(const es_vector *vector, ptrdiff_t p)
+{
+    return load_f32(vector->values + p) - load_f32(vector->centre + p);
+}
+
+/* The finest step that keeps the codes and their half norms in range. */
+ES_INLINE float find_step(const es_vector *vector, ptrdiff_t width)
+{
+    vf32 most = {0};
+    float half = 0;
+    for (ptrdiff_t p = 0; p < width;) {
+        vf32 squares = {0};
+        for (const ptrdiff_t stop = least(width, p + ES_RUN); p < stop; p += F32_WIDTH) {
+            const vf32 v = centred(vector, p);
+            most = max_f32(most, abs_f32(v));
+            squares += v * v;
+        }
+        const quad sums = fold(squares);
+        half = greater(half, greater(sums[0] + sums[1], sums[2] + sums[3]));
+    }
+    const float step = greater(highest(most) * (1 / (ES_LARGEST_CODE + 0.49f)), __builtin_sqrtf(half) * (1 / HALF_NORM));
+    return greater(step, vector->least_step);
+}
+
+/* Running sums over coordinates, in steps: of their squares, their squared errors, and their codes. */
+typedef struct {
+    vf32 squares, errors, codes;
+} totals;
+
+ES_INLINE void round_span(const es_vector *vector, ptrdiff_t start, ptrdiff_t stop, float step,
+                          int bias, void *out, totals *sums)
+{
+    const float inverse = 1 / step;
+    for (ptrdiff_t p = start; p < stop; p += F32_WIDTH) {
+        const vf32 exact = centred(vector, p) * inverse, raised = exact + ROUNDER;
+        const vf32 code = raised - ROUNDER, error = exact - code;
+        sums->squares += exact * exact;
+        sums->errors += error * error;
+        sums->codes += code;
+        store_low_bytes((char *)out + (p - start), (vi32)raised + bias);
+    }
+}
+
+ES_INLINE void finish(const totals *sums, float step, const es_prefix *prefix, float tail, float *norm,
+                      float *slack)
+{
+    const float squares = total_f32(sums->squares) * step * step;
+    const float errors = total_f32(sums->errors) * step * step;
+    *norm = (squares + tail) * prefix->shrink;
+    *slack = __builtin_sqrtf(tail + errors * prefix->error_weight + squares * prefix->norm_weight);
+}
+
+static float encode_point(const es_vector *given, const es_prefix *prefixes, const float *tails,
+                          ptrdiff_t count, int32_t *words, float *norms, float *slacks, ptrdiff_t ld,
+                          int32_t *work)
+{
+    const es_vector vector = *given;
+    const ptrdiff_t width = prefixes[count - 1].width;
+    const float step = find_step(&vector, width);
+    totals sums = {{0}, {0}, {0}};
+    for (ptrdiff_t i = 0, start = 0; i < count; start = prefixes[i++].width) {
+        round_span(&vector, start, prefixes[i].width, step, ES_CODE_BIAS, work + start / 4, &sums);
+        finish(&sums, step, prefixes + i, tails[i], norms + i * ld, slacks + i * ld);
+    }
+    for (ptrdiff_t p = 0; p < width / 4; p++)
+        words[p * ES_STRIP] = work[p];
+    return step;
+}
+
+static void encode_query(const es_vector *given, const es_prefix *prefix, float tail, int32_t *words,
+                         es_probe *probe)
+{
+    const es_vector vector = *given;
+    const ptrdiff_t width = prefix->width;
+    const float step = find_step(&vector, width);
+    totals sums = {{0}, {0}, {0}};
+    for (ptrdiff_t p = 0; p < width; p += ES_RUN, words += RUN_STRIDE) {
+        sums.codes = (vf32){0};
+        round_span(&vector, p, least(width, p + ES_RUN), step, 0, words + 1, &sums);
+        const quad codes = fold(sums.codes) * (float)-ES_CODE_BIAS;
+        words[0] = start_of_sums((int32_t)(codes[0] + codes[1]), (int32_t)(codes[2] + codes[3]));
+    }
+    probe->step = step;
+    finish(&sums, step, prefix, tail, &probe->norm, &probe->slack);
+}
+
+/* Where vector j of a tile starts, in a row of words of strips. */
+ES_INLINE ptrdiff_t place(ptrdiff_t stride, size_t j)
+{
+    return (ptrdiff_t)(j * F32_WIDTH / ES_STRIP) * stride + (ptrdiff_t)(4 * (j * F32_WIDTH % ES_STRIP));
+}
+
+/* sums[i * vectors + j] = the dot products of query i and vector j of the points at `codes`.
+ * The two counts are constants at each call, so the sums live in registers. */
+ES_INLINE void dot_products(const uint8_t *codes, ptrdiff_t stride, ptrdiff_t width,
+                            const int32_t *words, vi32 sums[], int queries, int vectors)
+{
+    volatile vi32 earlier[SUMS]; /* of long rows; volatile so that they take no registers */
+    for (ptrdiff_t first = 0;; words += RUN_STRIDE) {
+        ES_UNROLL for (int i = 0; i < queries; i++) ES_UNROLL for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = splat_pair(words + i * ES_RUN_WORDS);
+        const int32_t *word = words + 1, *end = word + least(width - first, ES_RUN) / 4;
+        _Pragma("GCC unroll 1") do {
+            vi32 points[SUMS];
+            ES_UNROLL for (int j = 0; j < vectors; j++) {
+                points[j] = load_i32(codes + place(stride, j));
+                if (queries == 1 && j * F32_WIDTH % ES_STRIP == 0) /* a lone query waits on memory */
+                    __builtin_prefetch(codes + place(stride, j) + ES_BLOCK / ES_STRIP * stride);
+            }
+            ES_UNROLL for (int i = 0; i < queries; i++) {
+                const vi32 query = splat_pair(word + i * ES_RUN_WORDS);
+                ES_UNROLL for (int j = 0; j < vectors; j++)
+                    sums[i * vectors + j] = add_code_products(points[j], query, sums[i * vectors + j]);
+            }
+            codes += 4 * ES_STRIP;
+        } while (++word < end);
+        ES_UNROLL for (int i = 0; i < queries * vectors; i++) sums[i] = total_of_sums(sums[i]);
+        if (__builtin_expect(first > 0, 0)) {
+            ES_UNROLL for (int i = 0; i < queries * vectors; i++) sums[i] += earlier[i];
+        }
+        if (__builtin_expect((first += ES_RUN) >= width, 1))
+            return;
+        ES_UNROLL for (int i = 0; i < queries * vectors; i++) earlier[i] = sums[i];
+    }
+}
+
+enum { ONE_SIDED, TWO_SIDED, WITH_BOUNDS };
+
+ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_probe *probes,
+                         uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL],
+                         int queries, int vectors, int mode)
+{
+    const es_cell cell = *given; /* so that stores of marks cannot be thought to change it */
+    volatile struct { vf32 step, slack, limit, threshold; } sides[ES_SIFTED];
+    for (int i = 0; i < queries; i++) {
+        sides[i].step = splat_f32(-2 * probes[i].step);
+        sides[i].slack = splat_f32(-2 * probes[i].slack);
+        sides[i].limit = splat_f32(probes[i].limit);
+        sides[i].threshold = splat_f32((mode == TWO_SIDED ? 0 : probes[i].limit) - probes[i].norm);
+    }
+    for (size_t first = 0; first < (size_t)cell.points; first += vectors * F32_WIDTH) {
+        vi32 sums[SUMS];
+        dot_products(cell.codes + place(cell.stride, first / F32_WIDTH), cell.stride, cell.width, words, sums,
+                     queries, vectors);
+        ES_UNROLL for (int i = 0; i < queries; i++) {
+            const vf32 step = sides[i].step, slack = sides[i].slack;
+            uint64_t bits = 0;
+            ES_UNROLL for (int j = 0; j < vectors; j++) {
+                const size_t at = first + j * F32_WIDTH;
+                const vf32 dot = __builtin_convertvector(sums[i * vectors + j], vf32) * load_f32(cell.steps + at);
+                vf32 bound = load_f32(cell.norms + at);
+                if (mode == TWO_SIDED)
+                    bound -= max_f32(load_f32(cell.limits + at), sides[i].limit);
+                bound = fma_f32(dot, step, fma_f32(slack, load_f32(cell.slacks + at), bound));
+                if (mode == WITH_BOUNDS)
+                    store_f32(bounds[i] + at, bound);
+                const uint32_t mask = mask_at_most(bound, sides[i].threshold);
+                if (F32_WIDTH >= 8)
+                    memcpy((char *)marks[i] + at / 8, &mask, F32_WIDTH / 8);
+                bits |= (uint64_t)mask << j * F32_WIDTH;
+            }
+            if (F32_WIDTH < 8)
+                memcpy((char *)marks[i] + first / 8, &bits, vectors * F32_WIDTH / 8);
+        }
+    }
+}
+
+ES_INLINE void sift_any(const es_cell *cell, const int32_t *words, const es_probe *probes,
+                        uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL],
+                        int queries, int vectors)
+{
+    if (bounds)
+        sift_cell(cell, words, probes, marks, bounds, queries, vectors, WITH_BOUNDS);
+    else if (cell->limits)
+        sift_cell(cell, words, probes, marks, NULL, queries, vectors, TWO_SIDED);
+    else
+        sift_cell(cell, words, probes, marks, NULL, queries, vectors, ONE_SIDED);
+}
+
+/* A tile that is not full reads the words and probes of earlier calls, and fills marks that nobody reads. */
+static void sift(const es_cell *cell, const int32_t *words, const es_probe *probes, int count,
+                 uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL])
+{
+    if (count >= FEWEST_SHARING)
+        sift_any(cell, words, probes, marks, bounds, ES_SIFTED, ES_CODE_VECTORS);
+    for (int i = 0; count < FEWEST_SHARING && i < count; i++)
+        sift_any(cell, words + i * ES_RUN_WORDS, probes + i, marks + i, bounds ? bounds + i : NULL, 1, LONE_VECTORS);
+}
+
+ES_INLINE void child_distances(const float *children, const float *point, ptrdiff_t axes, float *out, int boxed)
+{
+    vf32 sums[ES_FAN / F32_WIDTH] = {{0}};
+    for (ptrdiff_t p = 0; p < axes; p++, children += (1 + boxed) * ES_FAN) {
+        const vf32 x = splat_f32(point[p]);
+        ES_UNROLL for (int j = 0; j < ES_FAN / F32_WIDTH; j++) {
+            vf32 gap = load_f32(children + j * F32_WIDTH) - x;
+            if (boxed)
+                gap = max_f32(max_f32(gap, x - load_f32(children + j * F32_WIDTH + ES_FAN)), (vf32){0});
+            sums[j] += gap * gap;
+        }
+    }
+    ES_UNROLL for (int j = 0; j < ES_FAN / F32_WIDTH; j++) store_f32(out + j * F32_WIDTH, sums[j]);
+}
+
+static void box_distances(const float *boxes, const float *point, ptrdiff_t axes, float *out)
+{
+    child_distances(boxes, point, axes, out, 1);
+}
+
+static void centre_distances(const float *centres, const float *point, ptrdiff_t axes, float *out)
+{
+    child_distances(centres, point, axes, out, 0);
+}
+
+static float largest(const float *values, ptrdiff_t count)
+{
+    vf32 most = {0};
+    for (ptrdiff_t p = 0; p < count; p += F32_WIDTH)
+        most = max_f32(most, abs_f32(load_f32(values + p)));
+    return highest(most);
+}
+
+static int32_t round_row(const float *values, ptrdiff_t count, float step, int size, void *code, float *error)
+{
+    typedef int16_t half_vi16 __attribute__((vector_size(ES_VECTOR_BYTES / 2))) ES_ANYWHERE;
+    const float inverse = 1 / step;
+    vf32 errors = {0};
+    vi32 squares = {0};
+    for (ptrdiff_t p = 0; p < count; p += F32_WIDTH) {
+        const vf32 exact = load_f32(values + p) * inverse, raised = exact + ROUNDER;
+        const vf32 gap = exact - (raised - ROUNDER);
+        const vi32 whole = (vi32)raised - (vi32)splat_f32(ROUNDER);
+        errors += gap * gap;
+        squares += whole * whole;
+        if (size == 1)
+            store_low_bytes((int8_t *)code + p, whole);
+        else
+            *(half_vi16 *)((int16_t *)code + p) = __builtin_convertvector(whole, half_vi16);
+    }
+    *error = total_f32(errors);
+    return total_i32(squares);
+}
+
+static int32_t row_dot(const int16_t *query, const int8_t *point, ptrdiff_t count)
+{
+    vi32 sums[2] = {{0}};
+    for (ptrdiff_t p = 0; p < count; p += 64)
+        ES_UNROLL for (int j = 0; j < 32 / F32_WIDTH; j++) {
+            const ptrdiff_t at = p + 2 * j * F32_WIDTH;
+            sums[j % 2] = add_pair_products(load_i32(query + at), load_int8_pairs(point + at), sums[j % 2]);
+        }
+    return total_i32(sums[0] + sums[1]);
+}
+
+const es_code_tiles ES_CODE_TILES = {
+    ES_CODE_RATE, encode_point, encode_query, sift, box_distances, centre_distances, largest, round_row, row_dot,
+};

@@ -1,0 +1,52 @@
+/* The contract of the tiles that read stored rows; part of tiles.h.
+ *
+ * Rows are contiguous, and of any of the eight types. */
+#ifndef ES_DISTANCE_TILES_H
+#define ES_DISTANCE_TILES_H
+
+/* What a distance sums: (q - x)^2, |q - x| or q x. */
+enum { ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS };
+
+enum {
+    ES_LINE_FLOATS = 16,    /* rows of float32 are padded with zeros to a multiple of this */
+    ES_SCANNED_QUERIES = 4, /* that share the loads of a point in a scan */
+    ES_SCANNED_POINTS = 2,
+};
+
+/* A value x of column j becomes (x * factor - origin[j]) * unit, held between `low` and `high`. */
+typedef struct {
+    const double *origin;
+    double unit, low, high;
+} es_frame;
+
+/* sums[i * ld + j] += the sum over `bytes` bytes, whole cache lines, of query i and point j, for
+ * i < ES_SCANNED_QUERIES and j < count, a multiple of ES_SCANNED_POINTS. */
+typedef struct {
+    const char *queries, *points;
+    float *sums;
+    ptrdiff_t query_stride, point_stride, ld, count, bytes;
+} es_gaps;
+
+typedef struct {
+    /* The defining sum, of query[j] and point[j] / divisor in float64: column j into accumulator
+     * j mod 8, the eight added in order, with no fused multiply-add. Only squares take a divisor. */
+    double (*distance)(const double *query, const char *point, int type, ptrdiff_t count,
+                       double divisor, int term);
+    /* The same squares or absolute values for bytes, in integers. */
+    double (*byte_distance)(const uint8_t *query, const uint8_t *point, ptrdiff_t count, int term);
+    /* out = row / divisor, in float64 */
+    void (*widen)(const char *row, int type, ptrdiff_t count, double divisor, double *out);
+    /* out = the row in the frame, rounded to float32 and padded. Returns its squared norm. */
+    double (*centre)(const char *row, int type, ptrdiff_t count, double factor,
+                     const es_frame *frame, float *out);
+    /* out = padded values from 0 to 255, rounded. Returns the sum of the errors' sizes, to 1%. */
+    float (*round_bytes)(const float *values, ptrdiff_t count, uint8_t *out);
+    /* Squared differences of float32, summed in float32; absolute differences of at most 2^16 bytes. */
+    void (*squared_gaps)(const es_gaps *gaps);
+    void (*absolute_gaps)(const es_gaps *gaps);
+    /* Sets bit j of `marks` to whether values[j] <= limit, for a multiple of 64 values. Returns how
+     * many are set. */
+    ptrdiff_t (*mark)(const float *values, ptrdiff_t count, float limit, uint64_t *marks);
+} es_distance_tiles;
+
+#endif

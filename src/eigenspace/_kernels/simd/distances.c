@@ -1,0 +1,225 @@
+/* The tiles that read stored rows (`es_distance_tiles`). */
+#include "vector.h"
+
+/* Calls `function` with `type` as a constant, so that each type gets a loop of its own. */
+#define FOR_TYPE(type, function, ...)                                                              \
+    (type == ES_FLOAT64   ? function(ES_FLOAT64, __VA_ARGS__)                                      \
+     : type == ES_FLOAT32 ? function(ES_FLOAT32, __VA_ARGS__)                                      \
+     : type == ES_FLOAT16 ? function(ES_FLOAT16, __VA_ARGS__)                                      \
+     : type == ES_UINT8   ? function(ES_UINT8, __VA_ARGS__)                                        \
+     : type == ES_INT8    ? function(ES_INT8, __VA_ARGS__)                                         \
+     : type == ES_INT16   ? function(ES_INT16, __VA_ARGS__)                                        \
+     : type == ES_UINT16  ? function(ES_UINT16, __VA_ARGS__)                                       \
+                          : function(ES_BFLOAT16, __VA_ARGS__))
+
+enum { GROUP = F32_WIDTH > 8 ? F32_WIDTH : 8, ACCUMULATORS = 8, PARTS = GROUP / F64_WIDTH };
+
+/* F32_WIDTH values of a type narrower than float32, which holds them exactly. */
+ES_INLINE vf32 load_narrow(int type, const char *p)
+{
+    if (type == ES_FLOAT16)
+        return load_halves(p);
+    if (type == ES_BFLOAT16)
+        return (vf32)((vu32)load_shorts_i32(p) << 16);
+    const int sign = type == ES_INT8 ? 0x80 : type == ES_INT16 ? 0x8000 : 0;
+    const vi32 bits = es_type_size(type) == 1 ? load_bytes_i32(p) : load_shorts_i32(p);
+    return __builtin_convertvector((bits ^ sign) - sign, vf32);
+}
+
+/* GROUP values */
+ES_INLINE void load_group(int type, const char *p, vf64 x[PARTS])
+{
+    const ptrdiff_t size = es_type_size(type);
+    ES_UNROLL for (int j = 0; j < PARTS; j++) {
+        if (size >= 4) {
+            x[j] = load_as_f64(p + j * F64_WIDTH * size, type);
+        } else {
+            const vf32 v = load_narrow(type, p + j / 2 * F32_WIDTH * size);
+            x[j] = j % 2 ? high_f64(v) : low_f64(v);
+        }
+    }
+}
+
+ES_INLINE double load_one(int type, const char *p)
+{
+    if (es_type_size(type) >= 4)
+        return read_value(p, type);
+    const char padded[2 * F32_WIDTH] = {p[0], es_type_size(type) == 2 ? p[1] : 0};
+    return load_narrow(type, padded)[0];
+}
+
+/* The build's -ffp-contract=off keeps the products and sums apart. */
+ES_INLINE double sum_terms(int type, const double *query, const char *point, ptrdiff_t count,
+                           double divisor, int divided, int term)
+{
+    const ptrdiff_t size = es_type_size(type);
+    vf64 sums[ACCUMULATORS / F64_WIDTH] = {{0}};
+    ptrdiff_t p = 0;
+    for (; p + GROUP <= count; p += GROUP) {
+        vf64 x[PARTS];
+        load_group(type, point + p * size, x);
+        ES_UNROLL for (int j = 0; j < PARTS; j++) {
+            const vf64 q = load_f64(query + p + j * F64_WIDTH), gap = q - (divided ? x[j] / divisor : x[j]);
+            sums[j % (ACCUMULATORS / F64_WIDTH)] +=
+                term == ES_SQUARES ? gap * gap : term == ES_PRODUCTS ? q * x[j] : (vf64)((vu64)gap << 1 >> 1);
+        }
+    }
+    double lanes[ACCUMULATORS], total = 0;
+    memcpy(lanes, sums, sizeof lanes);
+    for (; p < count; p++) {
+        const double x = load_one(type, point + p * size), gap = query[p] - (divided ? x / divisor : x);
+        lanes[p % ACCUMULATORS] +=
+            term == ES_SQUARES ? gap * gap : term == ES_PRODUCTS ? query[p] * x : __builtin_fabs(gap);
+    }
+    ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[j];
+    return total;
+}
+
+static double distance(const double *query, const char *point, int type, ptrdiff_t count,
+                       double divisor, int term)
+{
+    if (term == ES_PRODUCTS)
+        return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_PRODUCTS);
+    if (term == ES_ABSOLUTES)
+        return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_ABSOLUTES);
+    if (divisor != 1)
+        return FOR_TYPE(type, sum_terms, query, point, count, divisor, 1, ES_SQUARES);
+    return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_SQUARES);
+}
+
+static double byte_distance(const uint8_t *query, const uint8_t *point, ptrdiff_t count, int term)
+{
+    enum { RUN = 32768 }; /* 255^2 times this fits in int32 */
+    const ptrdiff_t whole = count / ES_VECTOR_BYTES * ES_VECTOR_BYTES;
+    int64_t total = 0;
+    ptrdiff_t p = 0;
+    while (p < whole) {
+        const ptrdiff_t stop = least(whole, p + RUN);
+        vi32 sum = {0};
+        for (; term == ES_SQUARES && p < stop; p += ES_GAP_BYTES)
+            sum = add_squared_gaps(query + p, point + p, sum);
+        for (; p < stop; p += ES_VECTOR_BYTES)
+            sum = add_absolute_gaps(load_i32(query + p), load_i32(point + p), sum);
+        total += total_i32(sum);
+    }
+    for (; p < count; p++) {
+        const int gap = __builtin_abs(query[p] - point[p]);
+        total += term == ES_SQUARES ? gap * gap : gap;
+    }
+    return (double)total;
+}
+
+ES_INLINE int widen_type(int type, const char *row, ptrdiff_t count, double divisor, double *out)
+{
+    ptrdiff_t p = 0;
+    for (; p + GROUP <= count; p += GROUP) {
+        vf64 x[PARTS];
+        load_group(type, row + p * es_type_size(type), x);
+        ES_UNROLL for (int j = 0; j < PARTS; j++)
+            store_f64(out + p + j * F64_WIDTH, divisor == 1 ? x[j] : x[j] / divisor);
+    }
+    for (; p < count; p++)
+        out[p] = load_one(type, row + p * es_type_size(type)) / divisor;
+    return 0;
+}
+
+static void widen(const char *row, int type, ptrdiff_t count, double divisor, double *out)
+{
+    FOR_TYPE(type, widen_type, row, count, divisor, out);
+}
+
+ES_INLINE double centre_type(int type, const char *row, ptrdiff_t count, double factor,
+                             const es_frame *given, float *out)
+{
+    const es_frame frame = *given;
+    const vf64 low = splat_f64(frame.low), high = splat_f64(frame.high);
+    vf64 squares[PARTS] = {{0}};
+    double total = 0;
+    ptrdiff_t p = 0;
+    for (; p + GROUP <= count; p += GROUP) {
+        vf64 x[PARTS];
+        load_group(type, row + p * es_type_size(type), x);
+        ES_UNROLL for (int j = 0; j < PARTS; j++) {
+            const ptrdiff_t at = p + j * F64_WIDTH;
+            const vf64 v = clamp_f64((x[j] * factor - load_f64(frame.origin + at)) * frame.unit, low, high);
+            squares[j] = fma_f64(v, v, squares[j]);
+            *(any_half_vf32 *)(out + at) = __builtin_convertvector(v, half_vf32);
+        }
+    }
+    for (; p < count; p++) {
+        const double x = (load_one(type, row + p * es_type_size(type)) * factor - frame.origin[p]) * frame.unit;
+        const double v = x < frame.low ? frame.low : x > frame.high ? frame.high : x;
+        total += v * v;
+        out[p] = (float)v;
+    }
+    for (; p % ES_LINE_FLOATS; p++)
+        out[p] = 0;
+    ES_UNROLL for (int j = 1; j < PARTS; j++) squares[0] += squares[j];
+    return total + total_f64(squares[0]);
+}
+
+static double centre(const char *row, int type, ptrdiff_t count, double factor, const es_frame *frame,
+                     float *out)
+{
+    return FOR_TYPE(type, centre_type, row, count, factor, frame, out);
+}
+
+static float round_bytes(const float *values, ptrdiff_t count, uint8_t *out)
+{
+    double total = 0;
+    for (ptrdiff_t p = 0; p < count;) {
+        vf32 errors = {0};
+        for (const ptrdiff_t stop = least(count, p + 4096); p < stop; p += F32_WIDTH) {
+            const vf32 exact = load_f32(values + p), raised = exact + ROUNDER;
+            errors += abs_f32(exact - (raised - ROUNDER));
+            store_low_bytes(out + p, (vi32)raised);
+        }
+        total += total_f32(errors);
+    }
+    return (float)total;
+}
+
+ES_INLINE void sum_gaps(const es_gaps *given, int term)
+{
+    const es_gaps g = *given;
+    for (ptrdiff_t first = 0; first < g.count; first += ES_SCANNED_POINTS) {
+        const char *points = g.points + first * g.point_stride;
+        vf32 squares[ES_SCANNED_QUERIES][ES_SCANNED_POINTS] = {{{0}}};
+        vi32 sizes[ES_SCANNED_QUERIES][ES_SCANNED_POINTS] = {{{0}}};
+        _Pragma("GCC unroll 2") for (ptrdiff_t p = 0; p < g.bytes; p += ES_VECTOR_BYTES) {
+            vi32 x[ES_SCANNED_POINTS];
+            ES_UNROLL for (int j = 0; j < ES_SCANNED_POINTS; j++) x[j] = load_i32(points + j * g.point_stride + p);
+            ES_UNROLL for (int i = 0; i < ES_SCANNED_QUERIES; i++) {
+                const vi32 q = load_i32(g.queries + i * g.query_stride + p);
+                ES_UNROLL for (int j = 0; j < ES_SCANNED_POINTS; j++) {
+                    if (term == ES_SQUARES)
+                        squares[i][j] = fma_f32((vf32)q - (vf32)x[j], (vf32)q - (vf32)x[j], squares[i][j]);
+                    else
+                        sizes[i][j] = add_absolute_gaps(q, x[j], sizes[i][j]);
+                }
+            }
+        }
+        ES_UNROLL for (int i = 0; i < ES_SCANNED_QUERIES; i++) ES_UNROLL for (int j = 0; j < ES_SCANNED_POINTS; j++)
+            g.sums[i * g.ld + first + j] += term == ES_SQUARES ? total_f32(squares[i][j]) : (float)total_i32(sizes[i][j]);
+    }
+}
+
+static void squared_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_SQUARES); }
+static void absolute_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_ABSOLUTES); }
+
+static ptrdiff_t mark(const float *values, ptrdiff_t count, float limit, uint64_t *marks)
+{
+    ptrdiff_t total = 0;
+    for (ptrdiff_t p = 0; p < count; p += 64) {
+        uint64_t bits = 0;
+        ES_UNROLL for (int j = 0; j < 64; j += F32_WIDTH)
+            bits |= (uint64_t)mask_at_most(load_f32(values + p + j), splat_f32(limit)) << j;
+        marks[p / 64] = bits;
+        total += __builtin_popcountll(bits);
+    }
+    return total;
+}
+
+const es_distance_tiles ES_DISTANCE_TILES = {
+    distance, byte_distance, widen, centre, round_bytes, squared_gaps, absolute_gaps, mark,
+};

@@ -1,0 +1,74 @@
+"""What the steps of a search cost, in cycles of one core.
+
+The planner multiplies these by counts that it measures. Only the 8-bit tile differs enough between
+processors to change a choice, and its rate comes from the instruction set's table.
+"""
+
+import math
+
+from .._base.threads import threads_for
+from .._kernels.cells import products_per_cycle
+
+# The multiply-adds that `threads_for` takes a cycle to hold.
+_WORK_PER_CYCLE = 16
+# Python's part in fitting a frame, in building codes, and in planning or building a tree.
+FRAME_SETUP, CODES_SETUP, TREE_SETUP = 2.5e5, 3e5, 3e6
+# The comparison that ends a pair's turn in the 8-bit tile.
+PAIR = 0.5
+
+
+def threads(cycles: float) -> int:
+    return threads_for(cycles * _WORK_PER_CYCLE)
+
+
+def product() -> float:
+    """One multiply-add in the 8-bit tile."""
+    return 1 / products_per_cycle()
+
+
+def exact(d: int) -> float:
+    """An exact distance to the next row in memory."""
+    return 30 + 0.45 * d
+
+
+def rerank(d: int) -> float:
+    """An exact distance to a row from anywhere."""
+    return 110 + d
+
+
+def whole_row(d: int) -> float:
+    """A candidate against its int8 row."""
+    return 45 + d / 6
+
+
+def centring(d: int) -> float:
+    """Putting a row in the frame."""
+    return 30 + 0.6 * d
+
+
+def scanned_pair(d: int, in_bytes: bool) -> float:
+    return 4 + d / (24 if in_bytes else 8)
+
+
+def selection(k: int, d: int) -> float:
+    """What any filter spends on one query's own results."""
+    return 1000 + 4 * k * rerank(d)
+
+
+def projection(d: int, axes: int) -> float:
+    return d * axes / 11
+
+
+def principal_axes(rows: int, d: int) -> float:
+    """PCA of a sample."""
+    size = min(rows, d)
+    return TREE_SETUP + rows * d * (2 + size / 22) + 0.75 * size**3 + 400 * size**2
+
+
+def kd_tree(n: int, d: int) -> float:
+    return 1e5 + n * (6 + 1.5 * d) * math.log2(n + 1)
+
+
+def kd_point(d: int) -> float:
+    """A point that a k-d tree measures, with its share of the boxes."""
+    return 3 + 0.6 * d

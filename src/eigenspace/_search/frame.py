@@ -1,0 +1,110 @@
+"""The frame in which filters see rows, and the margins that make that safe.
+
+A row `x` becomes `a = clip((x - origin)·unit)`. Clipping shortens no difference, so a lower bound
+on the distance `D` between a query's `a` and a point's `b` holds for the rows themselves, and one
+wild value cannot push the others out of float32's range. With `u = 2⁻²⁴`:
+
+**Euclidean and cosine.** A filter works on vectors `z` that are within `rotation·‖a‖` of an exact
+projection of `a`: `u` for rounding to float32, and more if they are rotated. A point within the
+distance `r` has `‖b‖ ≤ ‖a‖ + r`, so
+
+    ‖z_a - z_b‖  ≤  (1 + rotation + rounding)·r + 2·rotation·‖a‖ + floor.
+
+No term depends on the point, so the square of the right side is the query's *limit*. `rounding`
+covers the defining float64 sum, the filter's own float32 sums, and the limit's rounding. `floor`
+covers underflow, and normalising by a reciprocal. A zero row's cosine distance is more than its
+geometry's, which only makes the bound safer.
+
+**Inner products.** `-2·q·x = ‖q - x‖² - ‖x‖² - ‖q‖²`, for `q` at any length. So the same filters
+serve, with `-‖x‖²` as each point's *offset* and `‖q‖²` in the limit. Here `‖b‖` is not bounded by
+the limit, but `‖z_a - z_b‖² ≤ D² + 6.2·(rotation + rounding)·(‖a‖² + ‖b‖²)`, and each side carries its
+own share.
+
+**Manhattan.** The frame spreads the usual values over 0 to 255, and rows are rounded to bytes. The
+sum of each row's rounding errors is measured, and taken off the sum of differences.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._base.types import Array
+from .._kernels import rows as kernel
+from .store import SHORTEST, Points
+
+U = 2.0**-24
+# The most rows, and values, that a frame is fitted to; and the rows whose median starts it.
+_SAMPLE_ROWS, _SAMPLE_VALUES, _MEDIAN_ROWS = 255, 2**17, 7
+# A typical row has a norm near 1. Squared norms of rows clipped here stay far inside float32.
+_CLIP = 2.0**40
+# Above this, the square of the unit would overflow, or squares that underflow would matter.
+_LARGEST_UNIT = 2.0**440
+
+
+class Margins(NamedTuple):
+    rotation: float
+    rounding: float
+    floor: float
+
+
+def margins(frame: "Frame", term: int, rotation: float, rounding: float) -> Margins:
+    """The margins, given what a filter's own rotation and float32 sums can lose."""
+    d = len(frame.origin)
+    if term == kernel.ABSOLUTES:  # values under 256 are first rounded to float32
+        return Margins(0, rounding + 4 * U + d * 2.0**-52, d * 2.0**-16)
+    floor = 2.0**-50 * (1 + math.sqrt(d) * 2.0**-10 + frame.unit * frame.normalised)
+    return Margins(rotation + 1.01 * U, rounding + 4 * U + d * 2.0**-52, floor)
+
+
+class Frame(NamedTuple):
+    origin: Array
+    unit: float
+    typical: float  # norm of a point, under inner products
+    normalised: bool
+
+    @classmethod
+    def fitted(cls, points: Points, numbers: Array | None = None) -> Self:
+        """A frame that a few odd rows among these points do not move."""
+        n, d = len(points if numbers is None else numbers), points.values.shape[1]
+        count = max(_MEDIAN_ROWS, min(_SAMPLE_ROWS, _SAMPLE_VALUES // d))
+        # Evenly spread, at a stride that no period of the data is likely to share.
+        chosen = np.arange(n) if n <= count else (np.arange(count) * 0.618034 % 1 * n).astype(int)
+        chosen = chosen if numbers is None else numbers[chosen]
+        sample = points.as_ranked(chosen)
+        if points.metric.term == kernel.ABSOLUTES:
+            return cls(*_byte_range(sample), 1, False)
+        origin = _median(sample[:_MEDIAN_ROWS])
+        sample -= origin
+        squares = np.einsum("ij,ij->i", sample, sample)
+        usual = float(_median(squares[squares > 0])) if squares.any() else 0
+        origin += sample[squares <= 16 * usual].mean(axis=0)
+        typical, most = 1.0, 2.0**30 if points.metric.normalised else _LARGEST_UNIT
+        if points.metric.term == kernel.PRODUCTS and points.norms is not None:
+            typical = max(float(_median(points.norms[chosen])), math.sqrt(usual), SHORTEST)
+            most = min(most, 2.0**20 / typical)
+        unit = min(most, 1 / math.sqrt(usual) if usual else 1)
+        return cls(origin, unit, typical, points.metric.normalised)
+
+    def kernel(self, term: int, rotation: float = 0, rounding: float = 0) -> kernel.Frame:
+        bounds = (0, 255) if term == kernel.ABSOLUTES else (-_CLIP, _CLIP)
+        safe = margins(self, term, rotation, rounding)
+        return kernel.Frame(term, self.origin, self.unit, bounds, self.typical, safe)
+
+
+def _median(values: Array) -> Array:
+    return np.array(np.sort(values, axis=0)[len(values) // 2])
+
+
+def _byte_range(sample: Array) -> tuple[Array, float]:
+    """An origin and a unit that put nearly all the values from 0 to 255."""
+    sample.sort(axis=0)
+    odd = len(sample) // 50
+    low, high = sample[odd], sample[-1 - odd]
+    if (sample == np.rint(sample)).all() and (high - low).max() <= 255:
+        span = 255.0  # whole numbers then have no error
+        return np.floor((low + high - span) / 2 + 0.5), 1.0
+    span = float((high - low).max()) or float((sample[-1] - sample[0]).max()) or 255
+    if (low == sample[0]).all():  # as with pixels, whose steps the bytes' may then match
+        return low.copy(), min(255 / span, _LARGEST_UNIT)
+    return (low + high - 1.25 * span) / 2, min(255 / (1.25 * span), _LARGEST_UNIT)

@@ -1,0 +1,164 @@
+"""A search as a strategy is given it, and the gathering of its results."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Protocol, Self
+
+import numpy as np
+
+from .._base.execution import unreported
+from .._base.memory import describe_bytes, memory_limit, require_memory
+from .._base.threads import run_tasks, spans, threads_for
+from .._base.types import Array
+from .._kernels import ranking
+from .query import Matches
+from .store import Points
+
+# Results that one task sorts, and the multiply-adds that `threads_for` counts for each.
+_SORTED_AT_ONCE, _SORT_WORK = 2**14, 800
+# A match takes up to 32 bytes in its list and 16 in the result, and callers copy that once more.
+_MATCH_BYTES = 56
+# Queries whose matches show whether those of all can fit in memory.
+_FORETASTE = 64
+# So few matches always fit, and are not worth a look at the limit.
+_FEW_MATCHES = 2**20
+
+Search = Callable[["Job", ranking.Results], None]
+
+
+class Job:
+    """Queries, the furthest sum that matters to each, and a mask of the points that are allowed.
+
+    Its matches are sums and rows, best first.
+    """
+
+    k: int  # results that each query has, or is guessed to have
+
+    def __init__(self, queries: Points, bounds: Array, allowed: Array | None = None) -> None:
+        self.queries, self.bounds, self.allowed = queries, bounds, allowed
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def subset(self, chosen: Array | slice) -> Self:
+        part = copy.copy(self)
+        part.queries, part.bounds = self.queries.subset(chosen), self.bounds[chosen]
+        return part
+
+    def run(self, search: Search, points: int) -> Matches:
+        """Gather what `search` offers among so many points."""
+        raise NotImplementedError
+
+
+class Strategy(Protocol):
+    """A way to search some points. It never changes, so any threads may use it."""
+
+    def search(self, job: Job) -> Matches:
+        """It advances the execution context by one a query."""
+
+    def cost(self, queries: int) -> float:
+        """The cycles that a call with so many queries is expected to take."""
+
+
+class NearestJob(Job):
+    """Places that no point within the bound fills hold `ranking.NO_ROW`."""
+
+    def __init__(self, queries: Points, bounds: Array, allowed: Array | None, k: int) -> None:
+        self.queries, self.bounds, self.allowed, self.k = queries, bounds, allowed, k
+
+    def run(self, search: Search, points: int) -> Matches:
+        shape = len(self), self.k
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
+        results = ranking.TopK(self.bounds.copy(), distances, rows)
+        search(self, results)
+        _in_parts(results.sort, len(self), rows.size)
+        return Matches.from_table(distances, rows)
+
+
+class RadiusJob(Job):
+    k = 10
+
+    def run(self, search: Search, points: int) -> Matches:
+        count, most = len(self), len(self) * points
+        if most > _FEW_MATCHES:
+            most = int(min(most, memory_limit() / _MATCH_BYTES))
+        if most < count * points and count > _FORETASTE:
+            some = self.subset(slice(None, None, count // _FORETASTE + 1))
+            with unreported():
+                found = len(some.run(search, points).ids)
+            require_room(found * count / len(some) / 2)  # halved, as it is only an estimate
+        results = ranking.InRadius(self.bounds.copy(), most + 4 * count)
+        try:
+            search(self, results)
+        except OverflowError:
+            raise MemoryError(
+                f"The points within that radius need more than {describe_bytes(most * _MATCH_BYTES)}"
+                ", which is all that this process can have. Use a smaller radius, or search in "
+                "batches."
+            ) from None
+        indptr = np.zeros(count + 1, np.int64)
+        results.counts(indptr[1:])
+        total = int(indptr.cumsum(out=indptr)[-1])
+        require_room(total)
+        distances, rows = np.empty(total), np.empty(total, np.int64)
+
+        def finish(start: int, stop: int) -> None:
+            results.move(start, stop, indptr, distances, rows)
+            ranking.sort_matches(start, stop, indptr, distances, rows)
+
+        _in_parts(finish, count, total)
+        return Matches(distances, rows, indptr)
+
+
+def require_room(matches: float) -> None:
+    require_memory(
+        matches * _MATCH_BYTES,
+        "Holding the points within that radius",
+        "Use a smaller radius, or search in batches.",
+    )
+
+
+def _in_parts(sort: Callable[[int, int], None], queries: int, results: int) -> None:
+    if results <= _SORTED_AT_ONCE:
+        sort(0, queries)
+        return
+    parts = spans(0, queries, math.ceil(_SORTED_AT_ONCE * queries / results))
+    run_tasks(lambda part: sort(part.start, part.stop), parts, threads_for(results * _SORT_WORK))
+
+
+def merged_tables(first: Matches, second: Matches, k: int) -> Matches:
+    """The `k` best of the same queries' tables among two sets of points."""
+    sides = zip(first.table(), second.table(), strict=True)
+    both = Matches.from_table(*(np.concatenate(pair, axis=1) for pair in sides))
+    distances, ids = _sorted(both).table()
+    return Matches.from_table(distances[:, :k], ids[:, :k])
+
+
+def merged_lists(parts: list[Matches]) -> Matches:
+    """All of the same queries' matches among several sets of points."""
+    indptr = np.sum([part.indptr for part in parts], axis=0)
+    require_room(indptr[-1])
+    distances, ids = np.empty(indptr[-1]), np.empty(indptr[-1], np.int64)
+    starts = indptr[:-1].copy()
+    for part in parts:
+        counts = np.diff(part.indptr)
+        places = np.repeat(starts - part.indptr[:-1], counts) + np.arange(len(part.ids))
+        distances[places], ids[places] = part.distances, part.ids
+        starts += counts
+    return _sorted(Matches(distances, ids, indptr))
+
+
+def stacked(parts: list[Matches]) -> Matches:
+    """The matches of several batches of queries, one after another."""
+    distances, ids, indptrs = zip(*parts, strict=True)
+    indptr = np.cumsum(np.concatenate([[0], *map(np.diff, indptrs)]), dtype=np.int64)
+    return Matches(np.concatenate(distances), np.concatenate(ids), indptr)
+
+
+def _sorted(matches: Matches) -> Matches:
+    def sort(start: int, stop: int) -> None:
+        ranking.sort_matches(start, stop, matches.indptr, matches.distances, matches.ids)
+
+    _in_parts(sort, len(matches.indptr) - 1, len(matches.ids))
+    return matches

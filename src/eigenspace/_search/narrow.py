@@ -1,0 +1,67 @@
+"""The strategy for narrow rows: a k-d tree, given the rows in a type that it reads."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .._base.types import Array
+from .._input.containers import widened
+from .._kernels.rows import ABSOLUTES, PRODUCTS
+from . import costs
+from .jobs import Job, NearestJob
+from .kdtree import KDTree
+from .query import Matches
+from .scan import Scan
+from .store import Points
+
+
+def _has_zero_direction(points: Points) -> bool:
+    """A zero row's cosine distance is not that of any place in the tree."""
+    return points.metric.normalised and points.norms is not None and not points.norms.all()
+
+
+def _coordinates(points: Points) -> Array:
+    if points.metric.normalised:
+        return points.as_ranked()
+    values = widened(points.values)
+    return values if values.itemsize >= 4 else values.astype(np.float32)
+
+
+class NarrowTree:
+    def __init__(self, points: Points, state: Mapping[str, Array] | None = None) -> None:
+        self._points, values = points, _coordinates(points)
+        manhattan = points.metric.term == ABSOLUTES
+        if state is None:
+            self._tree = KDTree(values, manhattan)
+        else:
+            self._tree = KDTree.from_state(values, manhattan, state)
+        self.query_cost = 300.0 * 1.5 ** points.values.shape[1]  # until it is measured
+
+    @staticmethod
+    def suits(points: Points) -> bool:
+        return points.metric.term != PRODUCTS and not _has_zero_direction(points)
+
+    @staticmethod
+    def bytes_needed(points: Points) -> int:
+        size = 8 if points.metric.normalised else max(4, points.values.itemsize)
+        return points.values.size * size + KDTree.bytes_needed(*points.values.shape, size)
+
+    def state(self) -> dict[str, Array]:
+        return self._tree.state()
+
+    def cost(self, queries: int) -> float:
+        return queries * self.query_cost
+
+    def measure(self, job: Job) -> None:
+        """Set `query_cost` from the points that this job's queries meet."""
+        k, d = min(job.k, len(self._points)), self._points.values.shape[1]
+        met = self._tree.work(_coordinates(job.queries), k)
+        self.query_cost = 500 + 100 * k + met * costs.kd_point(d)
+
+    def search(self, job: Job) -> Matches:
+        if _has_zero_direction(job.queries):
+            return Scan(self._points).search(job)
+        queries = None if job.queries is self._points else _coordinates(job.queries)
+        if isinstance(job, NearestJob):
+            return Matches.from_table(*self._tree.nearest(queries, job.k, job.allowed))
+        return self._tree.within(queries, job.bounds, job.allowed)

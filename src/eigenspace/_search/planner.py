@@ -1,0 +1,216 @@
+"""Which strategy searches a set of points, and when one is worth building.
+
+Points start with a scan. Whatever the queries so far, with those of the present call, would have
+paid for is built: a k-d tree for narrow rows; else flat 8-bit codes, and then a tree of them. What
+a built strategy costs is counted on a few *pilot* queries, and the cheapest is kept.
+"""
+
+import os
+import threading
+import weakref
+
+import numpy as np
+
+from .._base.execution import unreported
+from .._base.memory import require_memory
+from .._base.types import Array
+from .._kernels.rows import ABSOLUTES
+from . import costs
+from .frame import Frame
+from .jobs import Job, NearestJob, Strategy
+from .narrow import NarrowTree
+from .quantised import build, plan
+from .quantised.duplicates import distinct_rows
+from .quantised.index import QuantisedIndex
+from .quantised.layout import MOST_COLUMNS, Layout
+from .scan import Scan
+from .store import Points
+
+# Up to this many columns a k-d tree is the best on any data; up to the second it is tried.
+_NARROW, _WIDEST_KD_TREE = 8, 16
+# Beyond this many columns, 8-bit codes of unrotated rows tell near from far too seldom.
+_WIDEST_FLAT = 4096
+# Queries whose searches are counted, and the neighbours that they may hold between them.
+_PILOTS, _PILOT_RESULTS = 24, 2**20
+# Finding that nothing better can be built may take this share of the work done meanwhile.
+_PLANNING_SHARE = 0.07
+# A tree must promise to save this share of the time, as its estimate is rough.
+_LEAST_GAIN = 0.1
+# After a tree was found not to help, the work must grow this many times before another look.
+_PATIENCE = 8
+# Neighbours that a structure is laid out for when it is built before any query.
+_USUAL_K = 10
+# The queries that points must expect when they are to be built before any.
+_MANY = 2**40
+
+_planners: "weakref.WeakSet[Planner]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child has no thread to release a lock that was held."""
+    for planner in _planners:
+        planner._building = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+class Planner:
+    """With `trees` false it builds nothing but flat codes."""
+
+    def __init__(self, points: Points, trees: bool) -> None:
+        self._points, self._trees = points, trees
+        self._scan = Scan(points)
+        self.strategy: Strategy = self._scan
+        self.settled = False  # whether there is nothing left to build
+        self._building = threading.Lock()
+        self._queries = 0  # answered, or about to be
+        self._work = 0.0  # cycles that they took, or would have with the present strategy
+        self._next_look = 0.0
+        self._coded = False
+        self._distinct: tuple[Array, Array | None] | None = None
+        _planners.add(self)
+
+    def choose(self, job: Job, allowed: int) -> Strategy:
+        """The strategy for a job that allows so many points. Other threads' builds are not awaited."""
+        if job.allowed is not None and self._scan.cost(len(job), allowed) < self._least(len(job)):
+            return self._scan
+        if not self.settled and self._building.acquire(blocking=False):
+            try:
+                self._queries += len(job)
+                self._work += self.strategy.cost(len(job))
+                self._improve(job)
+            finally:
+                self._building.release()
+        return self.strategy
+
+    def build(self) -> None:
+        """Build now what a long run of queries like the points would."""
+        points = self._points
+        job = NearestJob(points, np.full(len(points), np.inf), None, min(len(points), _USUAL_K))
+        with self._building:
+            if not self.settled:
+                self._queries, self._work = _MANY, self.strategy.cost(1) * _MANY
+                self._improve(job)
+            self.settled = True
+
+    def _least(self, queries: int) -> float:
+        """What so many queries would take on all the points, after any build."""
+        if self.strategy is not self._scan or self.settled:
+            return self.strategy.cost(queries)
+        return self._scan.cost(queries) / 8
+
+    def _improve(self, job: Job) -> None:
+        n, d = self._points.values.shape
+        try:
+            with unreported():
+                if not self._coded and self._trees and self._suits_kd_tree():
+                    if self._work > 1.5 * costs.kd_tree(n, d):
+                        self._try_kd_tree(job)
+                elif self._points.metric.term == ABSOLUTES or d > MOST_COLUMNS:
+                    self.settled = True
+                else:
+                    self._try_codes(job)
+        except MemoryError:  # what is there still works
+            self.settled = True
+
+    def _suits_kd_tree(self) -> bool:
+        return self._points.values.shape[1] <= _WIDEST_KD_TREE and NarrowTree.suits(self._points)
+
+    def _try_kd_tree(self, job: Job) -> None:
+        self._require(NarrowTree.bytes_needed(self._points))
+        tree = NarrowTree(self._points)
+        if self._points.values.shape[1] <= _NARROW:
+            self.strategy, self.settled = tree, True
+            return
+        tree.measure(self._pilots(job))
+        self._adopt_if_quicker(tree)
+        self._coded = True  # from here on, codes compete with it
+        self._improve(job)
+
+    def _try_codes(self, job: Job) -> None:
+        n, d = self._points.values.shape
+        flat = Layout.flat(d)
+        if self.strategy is self._scan and not self._next_look and d <= _WIDEST_FLAT:
+            coded = self._queries * (
+                n * (d * costs.product() + costs.PAIR) + costs.selection(10, d)
+            )
+            if self._work - coded < build.cost(flat, n):
+                return
+            self.strategy = self._built(Frame.fitted(self._points), flat)
+            self._work = self.strategy.cost(1) * self._queries if len(job) == 1 else coded
+        self._coded = True
+        looking = costs.principal_axes(plan.sample_size(n, d, True), d)
+        looking += self.strategy.cost(_PILOTS)
+        self._next_look = self._next_look or looking / _PLANNING_SHARE
+        work = max(self._work, getattr(self.strategy, "spent", 0))
+        if work >= self._next_look or len(
+            job
+        ) * _PLANNING_SHARE > 2 * _PILOTS > self._queries - len(job):
+            self._look(job)
+
+    def _look(self, job: Job) -> None:
+        """Count what the present strategy costs, and build a tree if that would pay."""
+        n, d = self._points.values.shape
+        pilots, present = self._pilots(job), self.strategy
+        if isinstance(present, QuantisedIndex):
+            found = present.measure(pilots)
+            if self._scan.cost(_MANY) < present.cost(_MANY):
+                self.strategy = self._scan
+        else:
+            found = present.search(pilots)
+        worst = found.table()[0][:, -1] if isinstance(pilots, NearestJob) else pilots.bounds
+        each = self.strategy.cost(_MANY) / _MANY
+        self._work = max(self._work, each * self._queries)
+        if not self._trees:
+            self.settled = True
+        if self.settled or self._work < self._next_look:
+            return
+        pilot, frame = plan.Pilot(pilots.queries, worst), Frame.fitted(self._points)
+        numbers = self._distinct_rows()[0]
+        price = costs.principal_axes(plan.sample_size(n, d, False), d)
+        glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
+        price += build.cost(glance.layout, len(numbers))
+        gain = 1 - glance.cost / each
+        if gain < _LEAST_GAIN and self._work * _PLANNING_SHARE < price:
+            self._next_look = self._work * _PATIENCE
+        elif gain >= _LEAST_GAIN and gain * self._work < price:
+            self._next_look = max(price / gain, 1.5 * self._work)
+        else:
+            best = plan.plan(self._points, numbers, frame, pilot, glance=False)
+            tree = self._built(frame, best.layout, best.axes)
+            tree.measure(pilots)
+            self._adopt_if_quicker(tree)
+            self.settled = True
+
+    def _adopt_if_quicker(self, strategy: Strategy) -> None:
+        if strategy.cost(_MANY) < self.strategy.cost(_MANY):
+            self.strategy = strategy
+
+    def _pilots(self, job: Job) -> Job:
+        """A spread of the job's queries; if it has too few, of the points in their place."""
+        n, count = len(self._points), min(_PILOTS, 1 + _PILOT_RESULTS // job.k)
+        if len(job) >= count:
+            pilots = job.subset(np.arange(count) * len(job) // count)
+        else:
+            pilots = job.subset(np.zeros(min(n, count), int))
+            pilots.queries = self._points.subset(np.arange(len(pilots)) * n // len(pilots))
+        pilots.allowed = None
+        if isinstance(pilots, NearestJob):
+            pilots.k, pilots.bounds = (
+                min(n, job.k + (len(job) < count)),
+                np.full(len(pilots), np.inf),
+            )
+        return pilots
+
+    def _distinct_rows(self) -> tuple[Array, Array | None]:
+        self._distinct = self._distinct or distinct_rows(self._points.values)
+        return self._distinct
+
+    def _built(self, frame: Frame, layout: Layout, axes: Array | None = None) -> QuantisedIndex:
+        self._require(len(self._points) * layout.point_bytes)
+        return QuantisedIndex.built(self._points, self._distinct_rows(), frame, layout, axes)
+
+    def _require(self, size: float) -> None:
+        require_memory(self._points.values.nbytes + size, "The search index")

@@ -1,0 +1,239 @@
+"""Searching a quantised index."""
+
+from typing import Self
+
+import numpy as np
+
+from ..._base.execution import advance, checkpoint, unreported
+from ..._base.threads import run_tasks, spans
+from ..._base.types import Array
+from ..._kernels.cells import BLOCK, Cells, Probes
+from ..._kernels.ranking import Results
+from ..._kernels.rerank import Reranker
+from ..._kernels.rows import SQUARES
+from ..._kernels.walk import Walk
+from .. import costs
+from ..frame import Frame
+from ..jobs import Job
+from ..query import Matches
+from ..store import Points
+from . import build
+from .layout import Layout, padded
+from .margins import code_margins, rotation_margin
+
+# Bytes of prepared queries at a time. The more there are, the more alike a group's are.
+_BATCH_BYTES = 12 * 2**20
+# Queries that share a cell while it is in the cache, and the bytes that they may keep there.
+_GROUP, _GROUP_BYTES = 256, 2**19
+# With fewer queries than this for each thread, the threads share out the cells instead.
+_QUERIES_PER_THREAD = 6
+# Taking each pair once forgoes the boxes, so it pays when they spare fewer pairs than this.
+_VISITED_FOR_PAIRS = 0.6
+# Points whose searches show how much the boxes spare.
+_PILOTS = 48
+# Cycles for each byte of codes when few queries read them, and so wait on memory.
+_STREAMED_BYTE = 0.2
+
+
+class QuantisedIndex:
+    """The `arrays` of `build.encode`. `next_copy` chains each encoded row to its equals."""
+
+    def __init__(
+        self,
+        points: Points,
+        frame: Frame,
+        layout: Layout,
+        arrays: dict[str, Array],
+        next_copy: Array | None,
+    ) -> None:
+        self.points, self.frame, self.layout = points, frame, layout
+        self.arrays, self.next_copy = arrays, next_copy
+        self._order, self._axes = arrays["order"], arrays.get("axes")
+        self._frame = frame.kernel(points.metric.term, rotation_margin(self._axes))
+        self._cells = Cells(layout, len(self._order), arrays, code_margins(layout))
+        self._cell_count = len(arrays["centres"])
+        if layout.rotated:
+            centres = arrays["centres"][:, : layout.centre_axes]
+            self._cells.set_tree(*build.tree_levels(arrays["boxes"], centres))
+        # A guess until `measure` counts them: the cycles of a query, and the share of points it meets.
+        width = layout.widths[layout.first]
+        self.query_cost = len(self._order) * (width * costs.product() + costs.PAIR)
+        self.query_cost += costs.selection(10, layout.d)
+        self.visited = 1.0
+        self.spent = 0.0  # cycles, by the counts of all searches so far
+
+    @classmethod
+    def built(
+        cls,
+        points: Points,
+        distinct: tuple[Array, Array | None],
+        frame: Frame,
+        layout: Layout,
+        axes: Array | None = None,
+    ) -> Self:
+        numbers, next_copy = distinct
+        arrays = build.encode(points, numbers, frame.kernel(points.metric.term), layout, axes)
+        return cls(points, frame, layout, arrays, next_copy)
+
+    def cost(self, queries: int) -> float:
+        read = len(self._order) * self.visited * self.layout.widths[self.layout.first]
+        return max(queries * self.query_cost, read * _STREAMED_BYTE)
+
+    def measure(self, job: Job) -> Matches:
+        """Search, and set `query_cost` and `visited` from what these queries took."""
+        walks: list[tuple[Walk, Reranker]] = []
+
+        def offer(job: Job, results: Results) -> None:
+            numbers = np.arange(len(job), dtype=np.uint32)
+            probes, _, _ = self._probes(job, numbers, self._home_table(job, len(job)), 1)
+            walks.append(self._walk(job, results, probes, numbers))
+            walks[-1][0].visit_homes()
+            walks[-1][0].visit_others()
+
+        with unreported():
+            matches = job.run(offer, len(self.points))
+        self.query_cost = self._cycles(*walks[-1]) / len(job)
+        self.query_cost += costs.projection(self.layout.d, self.layout.axes * self.layout.rotated)
+        self.visited = walks[-1][0].pairs / len(job) / padded(len(self._order), BLOCK)
+        return matches
+
+    def _cycles(self, walk: Walk, reranker: Reranker) -> float:
+        d = self.layout.d
+        cycles = walk.products * costs.product() + walk.pairs * costs.PAIR
+        cycles += walk.passed * costs.whole_row(d) * self.layout.whole_rows
+        return cycles + reranker.measured * costs.rerank(d)
+
+    def search(self, job: Job) -> Matches:
+        return job.run(self.offer, len(self.points))
+
+    def offer(self, job: Job, results: Results, numbers: Array | None = None) -> None:
+        """Give `results` every point that can matter to the job's queries, or to those numbered."""
+        if numbers is None and job.queries is self.points:
+            numbers = self._order  # alike queries are then together
+            if self._takes_pairs_once(job):
+                self._offer_pairs(job, results)
+                numbers = numbers[:0]
+            if len(self._order) < len(job):
+                copies = np.ones(len(job), bool)
+                copies[self._order] = False
+                numbers = np.concatenate([numbers, np.flatnonzero(copies).astype(np.uint32)])
+        elif numbers is None:
+            numbers = np.arange(len(job), dtype=np.uint32)
+        layout = self.layout
+        size = 4 * layout.head + 2 * layout.padded * layout.whole_rows + 4 * layout.homes + 100
+        for batch in spans(0, len(numbers), _BATCH_BYTES // size + 1):
+            self._offer_batch(job, results, numbers[batch])
+
+    def _offer_batch(self, job: Job, results: Results, numbers: Array) -> None:
+        count = len(numbers)
+        threads = costs.threads(self.cost(count) + count * costs.selection(job.k, self.layout.d))
+        homes = self._home_table(job, count)
+        probes, _, _ = self._probes(job, numbers, homes, threads)
+        positions = np.arange(count, dtype=np.uint32)
+        if count < _QUERIES_PER_THREAD * threads:
+            self._share_cells(job, results, probes, positions, threads)
+            return
+        if homes.shape[1]:
+            positions = np.argsort(homes[:, 0], kind="stable").astype(np.uint32)
+
+        def search(group: slice) -> None:
+            walk, reranker = self._walk(job, results, probes, positions[group])
+            walk.visit_homes()
+            walk.visit_others()
+            self.spent += self._cycles(walk, reranker)
+            advance(group.stop - group.start)
+
+        groups = padded(-(-count // self._group_size()), threads)
+        run_tasks(search, spans(0, count, padded(-(-count // groups), 6)), threads)
+
+    def _share_cells(
+        self, job: Job, results: Results, probes: Probes, positions: Array, threads: int
+    ) -> None:
+        """For queries too few to keep the threads busy."""
+        first = self._walk(job, results, probes, positions)
+        first[0].visit_homes()
+        if threads == 1:
+            first[0].visit_others()
+        else:
+            walks = [first[0]] + [
+                self._walk(job, results, probes, positions)[0] for _ in range(1, threads)
+            ]
+            claimed, results.shared = np.zeros(self._cell_count, np.uint8), True
+            run_tasks(lambda walk: walk.visit_others(claimed), walks, threads)
+            results.shared = False
+        self.spent += threads * self._cycles(*first)
+        advance(len(positions))
+
+    def _takes_pairs_once(self, job: Job) -> bool:
+        if self.points.metric.term != SQUARES or job.allowed is not None or self._cell_count < 2:
+            return False
+        if self.layout.rotated:
+            self.measure(job.subset(self._order[:: len(self._order) // _PILOTS + 1]))
+        return self.visited > _VISITED_FOR_PAIRS
+
+    def _offer_pairs(self, job: Job, results: Results) -> None:
+        """The queries are the points. Each finds a first limit in its homes, its own cell among
+        them. Then each cell meets every later one, for the sake of both."""
+        count, cell = len(self._order), self.layout.cell
+        homes = np.empty((count, max(1, self._home_table(job, 0).shape[1])), np.uint32)
+        reaches, limits = np.empty((count, 2)), np.zeros(padded(count, BLOCK), np.float32)
+        size = min(cell, 1 << self._group_size().bit_length() - 1)
+
+        def settle(group: slice) -> None:
+            own, found = group.start // cell, homes[group]
+            found[:] = own
+            probes, reaches[group], positions = self._probes(job, self._order[group], found, 1)
+            found[(found != own).all(axis=1), -1] = own
+            walk, _ = self._walk(job, results, probes, positions)
+            walk.visit_homes()
+            walk.limits(limits[group])
+
+        def meet(group: slice) -> None:
+            probes, _, positions = self._probes(job, self._order[group], homes[group], 1, False)
+            walk, _ = self._walk(job, results, probes, positions)
+            walk.visit_later(group.start // cell, limits, reaches, homes)
+            advance(group.stop - group.start)
+
+        threads = costs.threads(self.cost(count) / 2)
+        run_tasks(settle, spans(0, count, cell), threads)
+        results.shared = threads > 1
+        run_tasks(meet, spans(0, count, size), threads)
+        results.shared = False
+
+    def _group_size(self) -> int:
+        size = 4 * self.layout.widths[self.layout.first]
+        size += 2 * self.layout.padded * self.layout.whole_rows
+        return max(24, min(_GROUP, _GROUP_BYTES // size))
+
+    def _home_table(self, job: Job, count: int) -> Array:
+        return np.empty((count, min(self.layout.homes, self._cell_count)), np.uint32)
+
+    def _probes(
+        self, job: Job, numbers: Array, homes: Array, threads: int, find_homes: bool = True
+    ) -> tuple[Probes, Array, Array]:
+        """Those queries made ready, their reaches, and their positions."""
+        layout, count = self.layout, len(numbers)
+        reaches = np.empty((count, 2))
+        probes = Probes(self._cells, numbers, reaches, homes)
+
+        def fill(span: slice) -> None:
+            centred = np.empty((span.stop - span.start, layout.padded), np.float32)
+            self._frame.queries(job.queries.rows, numbers[span], centred, reaches[span])
+            heads = (
+                centred if self._axes is None else build.rotate(centred, self._axes, layout.head)
+            )
+            probes.fill(span.start, centred, heads, find_homes and layout.rotated)
+
+        if count == 1:
+            fill(slice(0, 1))
+        else:
+            run_tasks(fill, spans(0, count, build.rows_at_once(layout.d, 48)), threads)
+        return probes, reaches, np.arange(count, dtype=np.uint32)
+
+    def _walk(
+        self, job: Job, results: Results, probes: Probes, positions: Array
+    ) -> tuple[Walk, Reranker]:
+        reranker = Reranker(
+            results, job.queries.rows, self.points.rows, job.allowed, self.next_copy, checkpoint
+        )
+        return Walk(reranker, self._frame, probes, positions), reranker

@@ -1,0 +1,94 @@
+"""The shape of a quantised index, and of the arrays that hold it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.cells import BLOCK, STRIP
+from ..._kernels.rows import LINE_FLOATS
+
+# Axes that boxes bound, as later ones are too narrow ever to be split; and axes on which the
+# nearest cells are found.
+_BOX_AXES, _CENTRE_AXES = 16, 64
+# What an index may take beyond its points and a float32 copy of them.
+SPARE_BYTES = 32e6
+# Beyond this many columns, the int8 row's sums could overflow int32.
+MOST_COLUMNS = 2**16
+# Beyond this many, 8-bit codes of unrotated rows let so much pass that an int8 row pays.
+_WIDEST_WITHOUT_ROWS = 1024
+_FLAT_CELL = 1024
+
+
+def padded(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+class Layout(NamedTuple):
+    """How rows of `d` columns are encoded and visited."""
+
+    d: int
+    widths: tuple[int, ...]  # of the prefixes of a head that a query can use, growing
+    first: int  # the prefix that a query starts with
+    lengthen: tuple[float, ...]  # see _kernels/cells.pxd
+    shorten: tuple[float, ...]
+    cell: int  # points in each
+    homes: int  # cells that a query visits first; 0 for unrotated rows in no tree
+    whole_rows: bool  # whether each row is also held in int8
+
+    @classmethod
+    def flat(cls, d: int) -> "Layout":
+        """The rows as they are, in the order given."""
+        return cls(d, (padded(d, 4),), 0, (1,), (0,), _FLAT_CELL, 0, d > _WIDEST_WITHOUT_ROWS)
+
+    @property
+    def rotated(self) -> bool:
+        return self.homes > 0
+
+    @property
+    def axes(self) -> int:
+        return min(self.d, self.widths[-1])
+
+    @property
+    def head(self) -> int:
+        return padded(self.widths[-1], LINE_FLOATS)
+
+    @property
+    def padded(self) -> int:
+        return padded(self.d, 64 if self.whole_rows else LINE_FLOATS)
+
+    @property
+    def stride(self) -> int:
+        """Bytes between strips: an odd number of lines, so that prefixes use every cache set."""
+        return self.widths[-1] * STRIP | 64
+
+    @property
+    def box_axes(self) -> int:
+        return min(self.axes, _BOX_AXES) * self.rotated
+
+    @property
+    def centre_axes(self) -> int:
+        return min(self.axes, _CENTRE_AXES) * self.rotated
+
+    @property
+    def point_bytes(self) -> int:
+        row = self.padded + 16 if self.whole_rows else 0
+        return self.stride // STRIP + 8 * len(self.widths) + 8 + row
+
+    def shapes(self, count: int) -> dict[str, tuple[tuple[int, ...], type]]:
+        """The arrays for so many points; _kernels/cells.pxd says what each holds."""
+        slots, cells = padded(count, BLOCK), -(-count // self.cell)
+        shapes: dict[str, tuple[tuple[int, ...], type]] = {
+            "order": ((count,), np.uint32),
+            "codes": ((slots // STRIP, self.stride), np.uint8),
+            "steps": ((slots,), np.float32),
+            "norms": ((len(self.widths), slots), np.float32),
+            "slacks": ((len(self.widths), slots), np.float32),
+            "centres": ((cells, self.head), np.float32),
+        }
+        if self.whole_rows:
+            shapes["rows"] = (count, self.padded), np.int8
+            shapes["row_terms"] = (count, 4), np.float32
+        if self.rotated:
+            shapes["axes"] = (self.axes, self.d), np.float32
+            shapes["boxes"] = (cells, 2, self.box_axes), np.float32
+        return shapes

@@ -1,0 +1,166 @@
+"""Principal axes, and the layout of a tree that a sample of pairs shows to be quickest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.types import Array
+from ..._kernels.cells import HOMES, PREFIXES
+from ..._kernels.rows import LINE_FLOATS, SQUARES
+from ..._linalg.lapack import Eigensystem
+from ..._linalg.solvers import Request, solve
+from ..._matrix.dense import DenseMatrix
+from ..._matrix.operand import Operand
+from ..._matrix.scatter import scatter
+from .. import costs
+from ..frame import Frame
+from ..store import Points
+from .build import rotate
+from .layout import SPARE_BYTES, Layout, padded
+from .margins import usual_error
+
+_WIDTHS = 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256, 320, 384, 448, 512
+# Rows that axes are found from for a first look; and for the tree, for each column and at most.
+GLANCE, _ROWS_PER_COLUMN, _MOST_ROWS = 384, 24, 12288
+# Beyond this many columns a sample's eigenproblem is the size of the sample, so that stays small.
+_WIDE = 1536
+# Bytes that planning holds for each value of its sample.
+_SAMPLE_BYTES = 16
+# Points that bounds are tried on.
+_TRIED = 2048
+# The width of a box along an axis that is never split, in standard deviations.
+_UNSPLIT_WIDTH = 5
+# While a search runs its limit is looser than at the end, and this many times more pairs pass.
+_LOOSENESS = 1.5
+# If boxes spare most pairs, small cells spare more; if not, large ones cost less to enter.
+_SMALL_CELL, _LARGE_CELL, _FEW_VISITED = 256, 512, 0.4
+# Up to this many columns, a candidate's exact distance is as quick as its int8 row.
+_NARROW = 64
+
+
+class Pilot(NamedTuple):
+    """Some queries, and the sum that each one's search had to cover."""
+
+    queries: Points
+    worst: Array
+
+
+class Plan(NamedTuple):
+    layout: Layout
+    axes: Array
+    cost: float  # of one query, in cycles
+
+
+def sample_size(n: int, d: int, glance: bool) -> int:
+    rows = (
+        GLANCE if glance else min(_ROWS_PER_COLUMN * d + GLANCE, _MOST_ROWS if d <= _WIDE else 1024)
+    )
+    return min(n, rows, max(32, int((2 * n * d + SPARE_BYTES) // (_SAMPLE_BYTES * d))))
+
+
+def _sample(
+    points: Points, numbers: Array, frame: Frame, count: int, seed: int
+) -> tuple[Array, Array]:
+    """Rows in the frame, and their offsets."""
+    chosen = np.sort(np.random.default_rng(seed).choice(numbers, count, replace=False))
+    rows = np.empty((count, padded(points.values.shape[1], LINE_FLOATS)), np.float32)
+    offsets = np.empty(count, np.float32)
+    frame.kernel(points.metric.term).points(points.rows, chosen, rows, offsets)
+    return rows, offsets
+
+
+def principal_axes(points: Points, numbers: Array, frame: Frame, rows: int, count: int) -> Array:
+    """Any orthonormal axes give right results; these put the most variance first.
+
+    If the sample has too few directions, the last axes are zero.
+    """
+    d = points.values.shape[1]
+    sample = _sample(points, numbers, frame, rows, 0)[0][:, :d]
+    # Far-off rows would take the leading axes for themselves.
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=float))
+    sample /= np.maximum(lengths, 4 * np.median(lengths) or lengths.max() or 1)[:, None]
+    if rows >= d:
+        lower = scatter(Operand(sample), sample.dtype)
+        return np.array(Eigensystem(lower).leading(count)[1], np.float32, order="C")
+    found = solve(DenseMatrix(sample), Request(min(count, rows), ddof=0)).pairs.vectors
+    return np.pad(found.astype(np.float32, order="C"), ((0, count - len(found)), (0, 0)))
+
+
+def _share_visited(points: Array, queries: Array, limits: Array, cells: int) -> float:
+    """The share of cells in reach, taking each point as the centre of a typical box."""
+    low, high = np.percentile(points, [16, 84], axis=0)
+    widths = _UNSPLIT_WIDTH * (high - low) / 2
+    for _ in range(cells.bit_length() - 1):
+        widths[widths.argmax()] /= 2
+    gaps = np.maximum(np.abs(points[:, None] - queries) - widths / 2, 0)
+    return float(np.mean(np.square(gaps).sum(axis=2) <= limits))
+
+
+def _passing(
+    points: Array, offsets: Array, queries: Array, limits: Array, widths: list[int]
+) -> Array:
+    """For each width and each query, the share of the points that pass."""
+    distances, shares = np.zeros((len(points), len(queries))), []
+    for start, stop in zip([0, *widths], widths, strict=False):
+        x, q = points[:, start:stop], np.ascontiguousarray(queries[:, start:stop])
+        distances += np.einsum("ij,ij->i", x, x)[:, None] + np.einsum("ij,ij->i", q, q)
+        distances -= 2 * rotate(x, q, len(q))
+        bounds = distances * (1 - 2 * usual_error(stop)) + offsets[:, None]
+        shares.append(_LOOSENESS * np.mean(bounds <= limits, axis=0))
+    return np.minimum(shares, 1)
+
+
+def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, glance: bool) -> Plan:
+    """The quickest tree of the numbered points, for queries like the pilot's."""
+    n, d = len(numbers), points.values.shape[1]
+    rows = sample_size(n, d, glance)
+    most = min(_WIDTHS[-1], max(_WIDTHS[0], rows // 2)) if rows < 2 * d else _WIDTHS[-1]
+    widths = [width for width in _WIDTHS if width < d and width <= most]
+    widths += [padded(d, 4)] if d <= most else []
+    axes = principal_axes(points, numbers, frame, rows, min(d, widths[-1]))
+
+    sample, offsets = _sample(points, numbers, frame, min(_TRIED, 2 * rows, n), 1)
+    kernel, count = frame.kernel(points.metric.term), len(pilot.worst)
+    queries, reaches = np.empty((count, sample.shape[1]), np.float32), np.empty((count, 2))
+    kernel.queries(pilot.queries.rows, np.arange(count, dtype=np.uint32), queries, reaches)
+    limits = np.array(kernel.limits(reaches, pilot.worst))
+    sample, queries = rotate(sample, axes, widths[-1]), rotate(queries, axes, widths[-1])
+    passing = _passing(sample, offsets, queries, limits, widths)
+    visited = 1.0
+    if points.metric.term == SQUARES:
+        visited = _share_visited(sample[:512, :16], queries[:, :16], limits, n // _SMALL_CELL)
+    cell = _SMALL_CELL if visited < _FEW_VISITED else _LARGE_CELL
+    homes = 2 if visited < _FEW_VISITED else int(np.clip(n / cell / 32, 2, HOMES // 2))
+
+    plans = []
+    for last in range(len(widths)):
+        whole_rows = widths[last] < d and d > _NARROW and points.values.dtype != np.uint8
+        candidate = costs.whole_row(d) if d > max(widths[last], _NARROW) else costs.rerank(d)
+        heads = visited * (np.array(widths[: last + 1]) * costs.product() + costs.PAIR)
+        cycles = n * (heads[:, None] + passing[: last + 1] * candidate)
+        prefixes = _prefixes(widths, cycles, passing.mean(axis=1) + 1 / n, candidate)
+        layout = Layout(d, *prefixes, cell, homes, whole_rows)
+        cost = cycles.min(axis=0).mean() + costs.projection(d, layout.axes) + costs.selection(10, d)
+        cost += homes * cell * widths[last] * costs.product()
+        if not plans or layout.point_bytes <= 3 * d + SPARE_BYTES / 2 / n:
+            plans.append(Plan(layout, axes[: layout.axes], float(cost)))
+    # Of those that are about as quick, the longest head best serves other queries than these.
+    return [plan for plan in plans if plan.cost <= 1.01 * min(p.cost for p in plans)][-1]
+
+
+def _prefixes(
+    widths: list[int], cycles: Array, passing: Array, candidate: float
+) -> tuple[tuple[int, ...], int, tuple[float, ...], tuple[float, ...]]:
+    """The fields of a layout from `widths` to `shorten`, given the cost of each width to each query."""
+    last, best = len(cycles) - 1, int(np.median(cycles.argmin(axis=0)))
+    chosen = list(range(max(0, int(cycles.argmin(axis=0).min()) - 1), last + 1))
+    while len(chosen) > PREFIXES:  # drop the one whose neighbours are closest
+        gaps = [widths[b] / widths[a] for a, b in zip(chosen, chosen[2:], strict=False)]
+        del chosen[1 + int(np.argmin(gaps))]
+    # A step to the next prefix costs its extra products, and divides the candidates by `fall`.
+    extra = np.diff([widths[i] for i in chosen]) * costs.product() / candidate
+    fall = np.maximum(passing[chosen[:-1]] / passing[chosen[1:]], 1.25)
+    lengthen = (*(extra / (1 - 1 / fall)).tolist(), 1.0)
+    shorten = (0.0, *(0.8 * extra / (fall - 1)).tolist())
+    first = int(np.searchsorted(chosen, best))
+    return tuple(widths[i] for i in chosen), first, lengthen, shorten

@@ -1,0 +1,108 @@
+"""Points and queries as the search kernels take them: checked, contiguous, and in their own type."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from .._base.memory import require_memory
+from .._base.threads import run_tasks, spans, threads_for
+from .._base.types import BFLOAT16, Array
+from .._input.arrays import raise_not_finite
+from .._input.containers import widened
+from .._kernels.rows import SQUARES, Rows
+from .metrics import Metric
+
+# The types that kernels read, with their numbers in simd/tiles.h.
+_TYPES = {
+    np.dtype(name): number
+    for number, name in enumerate(["f8", "f4", "f2", "u1", "i1", "i2", "u2", BFLOAT16])  # type: ignore[arg-type]
+}
+# Norms outside this range make squared distances overflow float64, or lose their digits.
+SHORTEST, LONGEST = 1e-140, 1e150
+# Values that are copied and measured while they are in the second-level cache.
+_BLOCK_VALUES = 2**16
+# Copying and measuring a value, in the multiply-adds that `threads_for` counts.
+_VALUE_WORK = 16
+
+
+def stored_type(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
+    """The type itself, in this machine's byte order, if kernels read it; else one that holds it."""
+    if dtype in _TYPES:
+        return dtype
+    native = dtype.newbyteorder("=")
+    return native if native in _TYPES else np.dtype(np.uint8 if dtype.kind == "b" else np.float64)
+
+
+def _refuse(whole: Array, cause: str) -> ValueError:
+    raise_not_finite(widened(whole))
+    return ValueError(f"X has values so {cause} float64. Rescale it.")
+
+
+class Points:
+    """Rows under a metric, with their norms if it needs them."""
+
+    __slots__ = ("longest", "metric", "norms", "rows", "values")
+
+    def __init__(self, values: Array, metric: Metric, norms: Array | None) -> None:
+        self.values, self.metric, self.norms, self.longest = values, metric, norms, 0.0
+        self.rows = Rows(values, _TYPES[values.dtype], metric.term, metric.normalised, norms)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @staticmethod
+    def needs_copy(X: Array) -> bool:
+        return not (X.dtype in _TYPES and X.flags.c_contiguous)
+
+    @classmethod
+    def checked(cls, X: Array, metric: Metric, *, copy: bool, whole: Array | None = None) -> Self:
+        """Refuse `X`, naming its place in `whole`, if its distances would not fit float64."""
+        values = X
+        if copy or cls.needs_copy(X):
+            require_memory(X.size * stored_type(X.dtype).itemsize, "A copy of the points")
+            values = np.empty(X.shape, stored_type(X.dtype))
+        points = cls(values, metric, np.empty(len(X)) if metric.needs_norms else None)
+        size = max(1, _BLOCK_VALUES // X.shape[1])
+        whole = X if whole is None else whole
+        if len(X) <= size:
+            points._take(X, slice(0, len(X)), whole)
+            return points
+
+        def take(part: slice) -> Iterator[None]:
+            for span in spans(part.start, part.stop, size):
+                points._take(X, span, whole)
+                yield
+
+        threads = threads_for(X.size * _VALUE_WORK)
+        run_tasks(take, spans(0, len(X), -(-len(X) // threads)), threads)
+        return points
+
+    def _take(self, X: Array, span: slice, whole: Array) -> None:
+        if self.values is not X:
+            self.values[span] = X[span]
+        smallest, largest = self.rows.measure(span.start, span.stop, self.norms)
+        if not largest < LONGEST:
+            raise _refuse(whole, "large that squared distances overflow")
+        if self.norms is not None and self.metric.normalised and smallest < SHORTEST:  # noqa: SIM102
+            if widened(self.values[span][self.norms[span] < SHORTEST]).any():
+                raise _refuse(whole, "small that their squares underflow")
+        if largest > self.longest:
+            self.longest = largest
+
+    def refuse_if_all_tiny(self) -> None:
+        """A few tiny rows are as good as zeros, but if all are tiny they would all tie."""
+        squared = self.metric.term == SQUARES
+        if squared and self.longest < SHORTEST and widened(self.values).any():
+            raise _refuse(self.values, "small that squared distances underflow")
+
+    def subset(self, chosen: Array | slice) -> "Points":
+        norms = None if self.norms is None else np.ascontiguousarray(self.norms[chosen])
+        return Points(np.ascontiguousarray(self.values[chosen]), self.metric, norms)
+
+    def as_ranked(self, chosen: Array | slice = slice(None)) -> Array:
+        """Those rows in float64, normalised if the metric does that."""
+        rows = widened(self.values[chosen]).astype(np.float64)
+        if self.metric.normalised and self.norms is not None:
+            rows /= np.where(self.norms[chosen] > 0, self.norms[chosen], 1)[:, None]
+        return rows

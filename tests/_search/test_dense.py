@@ -1,0 +1,156 @@
+"""The dense engine: segments, ids, types, and what the planner builds."""
+
+import threading
+
+import numpy as np
+import pytest
+from hard_rows import HARD, METRICS, assert_exact, decaying, drawn
+from numpy.testing import assert_array_equal
+
+from eigenspace._base import memory
+from eigenspace._base.types import BFLOAT16
+from eigenspace._search import dense, metrics
+from eigenspace._search.dense import DenseEngine
+from eigenspace._search.narrow import NarrowTree
+from eigenspace._search.quantised import build
+from eigenspace._search.query import Nearest, Within
+from eigenspace._search.scan import Scan
+
+
+def strategy(engine):
+    found = engine._segments[0].planner.strategy
+    if isinstance(found, Scan | NarrowTree):
+        return "scan" if isinstance(found, Scan) else "k-d tree"
+    return "cells" if getattr(found, "parts", [found])[0].layout.rotated else "flat"
+
+
+def strategy_after(points, queries, calls=1, algorithm="auto"):
+    engine = DenseEngine(points, algorithm=algorithm)
+    for _ in range(calls):
+        engine.search(queries, Nearest(5))
+    return strategy(engine)
+
+
+def test_only_what_the_queries_pay_for_is_built():
+    rng = np.random.default_rng(0)
+    points = decaying(rng, 30000, 40)
+    assert strategy_after(points, points[:1]) == "scan"
+    assert strategy_after(points, points[:60]) == "flat"
+    assert strategy_after(points, points[:12000]) == "cells"
+    assert strategy_after(points, points[:1], calls=2500) == "cells"
+    assert strategy_after(points, points[:4000], algorithm="brute") == "flat"
+    assert strategy_after(points, points[:1], algorithm="tree") == "cells"
+    assert strategy_after(points[:, :3], points[:1, :3]) == "scan"
+    assert strategy_after(points[:, :3], points[:300, :3]) == "k-d tree"
+    noise = rng.normal(size=(20000, 100))
+    assert strategy_after(noise, noise[:2000] + 1e-3) == "flat"
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("metric", METRICS)
+def test_whatever_is_planned_is_exact(kind, metric):
+    for d in 2, 12, 150:
+        points, queries = drawn(kind, 600, d)
+        engine = DenseEngine(points, metric, "tree")
+        assert_exact(engine, points, queries, 4)
+        if d < 100:
+            assert_exact(engine, points, None, 4)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "eager"])
+@pytest.mark.parametrize("metric", METRICS)
+def test_added_points_of_any_type_are_found_in_few_segments(algorithm, metric, monkeypatch):
+    monkeypatch.setattr(dense, "_CHEAP_BYTES", 0)
+    rng = np.random.default_rng(0)
+    sizes, types = [300, 1, 1, 70, 2, *[5] * 40, 9], ["u1", "f4", "f2", "f8"] * 12
+    parts = [rng.integers(4, size=(n, 5)).astype(t) for n, t in zip(sizes, types, strict=False)]
+    first = engine = DenseEngine(parts[0], metric, algorithm)
+    for part in parts[1:]:
+        engine = engine.extended(part)
+        assert len(engine._segments) <= 12
+    points = np.concatenate(parts)
+    assert len(first) == 300
+    assert_array_equal(engine.points(), points)
+    assert_exact(engine, points, points[::9], 30)
+    assert_exact(engine, points, None, 3)
+
+
+@pytest.mark.parametrize("d", [3, 30])
+@pytest.mark.parametrize("metric", METRICS)
+def test_ids_in_any_order_removals_and_filters(d, metric, monkeypatch):
+    monkeypatch.setattr(dense, "_CHEAP_BYTES", 0)
+    rng = np.random.default_rng(d)
+    rows, ids = rng.integers(3, size=(900, d)).astype("f4"), rng.permutation(900) * 3 - 500
+    engine = DenseEngine(rows[:700], metric, "eager", ids[:700])
+    engine = engine.extended(rows[700:880], ids[700:880]).extended(rows[880:], ids[880:])
+    live = np.ones(900, bool)
+    for share in 0, 0.05, 0.5:
+        gone = live & (rng.random(900) < share)
+        engine, live = engine.without(ids[gone]), live & ~gone
+        order = np.flatnonzero(live)[np.argsort(ids[live])]
+        assert_array_equal(engine.holds(ids), live)
+        for among in None, ids[::2], np.r_[ids[order[:3]], 10**15]:
+            assert_exact(engine, rows[order], rows[:9], 5, among, ids[order])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", "f2", "f4", BFLOAT16], ids=str)
+def test_points_keep_their_width_whatever_is_added(dtype):
+    engine = DenseEngine(np.ones((50, 3), dtype)).extended(np.array([[0.1, 2, 3]]))
+    assert [s.points.values.dtype for s in engine._segments] == [dtype, np.float64]
+
+
+def test_queries_that_need_converting_go_in_batches(monkeypatch):
+    monkeypatch.setattr(dense, "_CONVERTED_AT_ONCE", 10)
+    rows = np.random.default_rng(0).integers(9, size=(700, 4))
+    assert_exact(DenseEngine(rows[:50], "sqeuclidean"), rows[:50], rows, 3)
+
+
+@pytest.mark.parametrize("d", [3, 40])
+def test_a_build_that_does_not_fit_is_skipped(d, monkeypatch):
+    points = decaying(np.random.default_rng(0), 5000, d)
+    engine = DenseEngine(points, "sqeuclidean")
+    monkeypatch.setattr(memory, "_ALWAYS_TRIED", 0)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1.05 * points.nbytes)
+    for _ in range(2):
+        assert_exact(engine, points, points[:300], 2)
+    assert strategy(engine) == "scan"
+
+
+def test_a_build_does_not_hold_up_other_readers(monkeypatch):
+    points = decaying(np.random.default_rng(0), 20000, 40)
+    engine, started, answered = DenseEngine(points), threading.Event(), threading.Event()
+    encode, waits = build.encode, []
+
+    def slowly(*args):
+        started.set()
+        waits.append(answered.wait(30))
+        return encode(*args)
+
+    monkeypatch.setattr(build, "encode", slowly)
+    builder = threading.Thread(target=engine.search, args=(points[:200], Nearest(1)))
+    builder.start()
+    assert started.wait(30)
+    assert_array_equal(engine.search(points[:200], Nearest(1)).ids, np.arange(200))
+    answered.set()
+    builder.join()
+    assert all(waits)
+
+
+def test_a_radius_covers_exactly_the_sums_whose_roots_are_within_it():
+    radii = np.r_[0, 1e-170, 1e-160, 1e200, np.inf, np.random.default_rng(0).random(999)]
+    bounds = metrics.METRICS["euclidean"].bounds(radii)
+    assert (np.sqrt(bounds) <= radii).all()
+    with np.errstate(over="ignore"):
+        assert (np.sqrt(np.nextafter(bounds, np.inf)) > radii)[np.isfinite(radii)].all()
+
+
+@pytest.mark.parametrize("d", [2, 20])
+def test_matches_that_cannot_fit_are_refused(d, monkeypatch):
+    points = np.random.default_rng(0).random((3000, d))
+    monkeypatch.setattr(memory, "_ALWAYS_TRIED", 0)
+    for module in memory, "eigenspace._search.jobs":
+        target = f"{getattr(module, '__name__', module)}.memory_limit"
+        monkeypatch.setattr(target, lambda: 5e6)
+    for queries in points[:60].repeat(9, axis=0), None:
+        with pytest.raises(MemoryError, match="smaller radius"):
+            DenseEngine(points).search(queries, Within(9.0))

@@ -1,0 +1,87 @@
+"""Exact distances, and the scan that filters them with nothing built."""
+
+import numpy as np
+import pytest
+from hard_rows import HARD, METRICS, assert_exact, drawn
+
+from eigenspace._base import threads
+from eigenspace._base.execution import Execution
+from eigenspace._base.types import BFLOAT16
+from eigenspace._search import frame, scan
+from eigenspace._search.dense import DenseEngine
+
+TYPES = ["f8", "f4", "f2", "u1", "i1", "i2", "u2", "bfloat16", "i4", ">f4"]
+
+
+def scanning(points, metric, filtered=True):
+    engine = DenseEngine(points, metric)
+    planner = engine._segments[0].planner
+    planner.settled = True
+    planner.strategy._costs = lambda *_: (2e9, 1e9) if filtered else (1e9, 2e9)
+    return engine
+
+
+def typed(rng, shape, dtype):
+    if dtype == "bfloat16":
+        return (rng.normal(size=shape).astype("f4").view("u4") >> 16).astype("u2").view(BFLOAT16)
+    if np.dtype(dtype).kind == "f":
+        return rng.normal(size=shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_type_and_width(dtype, metric, isa):
+    rng = np.random.default_rng(0)
+    for d in [1, 7, 8, 9, 16, 17, 33, 70]:
+        points = typed(rng, (20, d), dtype)
+        queries = np.array(typed(rng, (3, d), TYPES[d % 7] if d % 3 else dtype), order="CF"[d % 2])
+        assert_exact(scanning(points, metric, filtered=d % 4 == 1), points, queries, 3)
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_filter_loses_no_neighbour(kind, metric):
+    for n, d in (1100, 3), (1100, 37), (70, 2100):
+        points, queries = drawn(kind, n, d)
+        assert_exact(scanning(points, metric), points, queries, 7)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_filter_on_every_instruction_set(metric, isa):
+    points, queries = drawn("noise", 600, 2100)
+    assert_exact(scanning(points, metric), points, queries[:5], 7)
+
+
+@pytest.mark.parametrize("margin", ["rotation", "rounding", "bytes"])
+def test_without_a_margin_a_match_is_lost(margin, monkeypatch):
+    def check():
+        points, queries = drawn("far clusters" if margin == "rotation" else "noise", 1100, 37)
+        if margin == "rounding":  # a sum of equal terms rounds the same way again and again
+            points, queries = np.outer(np.arange(1.0, 90) / 7, np.ones(2100)), np.zeros((40, 2100))
+        engine = scanning(points, "manhattan" if margin == "bytes" else "sqeuclidean")
+        if margin == "rounding":
+            engine._segments[0].planner.strategy._frame = frame.Frame(queries[0], 1, 1, False)
+        for k in range(1, 20, 3):
+            assert_exact(engine, points, queries, k)
+
+    check()
+    margins = frame.margins
+    if margin == "bytes":
+        monkeypatch.setattr(scan, "BYTE_MARGIN", 0)
+    else:
+        monkeypatch.setattr(frame, "margins", lambda *args: margins(*args)._replace(**{margin: 0}))
+    with pytest.raises(AssertionError):
+        check()
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+@pytest.mark.parametrize("k", [1, 7, 500])
+def test_threads_share_the_points_for_a_few_queries(filtered, k, monkeypatch):
+    monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
+    points, queries = drawn("lattice", 2900, 5)
+    with Execution(4):
+        assert_exact(scanning(points, "sqeuclidean", filtered), points, queries, k)
+        assert_exact(
+            scanning(points, "manhattan", filtered), points, queries, k, np.arange(0, 2900, 3)
+        )
