@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from ._missing.fill import fill
 from ._model import density, monitoring
 from ._model.model import Model
 from ._model.scores import affine_map, backward, forward, rebuild, scores, squared_residuals
-from ._model.summary import Summary, summarize
 from ._rank.choice import Choice, check_n_components
+
+if TYPE_CHECKING:
+    from ._model.summary import Summary
 
 T = TypeVar("T")
 
@@ -282,8 +284,10 @@ class BasePCA(Transformer):
         model = self._fitted_model().aligned()
         return np.asarray(model.components.T * np.sqrt(model.explained_variance))
 
-    def summary(self) -> Summary:
+    def summary(self) -> "Summary":
         """Each component's standard deviation and share of variance, printed as R prints them."""
+        from ._model.summary import summarize  # on use, to keep the import quick
+
         model = self._fitted_model().aligned()
         return summarize(model.explained_variance, model.total_variance)
 

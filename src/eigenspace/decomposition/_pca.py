@@ -14,7 +14,6 @@ from .._matrix.moments import count_rows
 from .._matrix.operand import result_type
 from .._matrix.read import read_matrix
 from ._base_pca import BasePCA
-from ._missing.fit import fit_with_gaps
 from ._model.build import build_model
 from ._model.model import Model
 from ._rank.choice import Choice, what_to_find
@@ -159,6 +158,8 @@ class PCA(BasePCA):
             keep = what_to_find(choice, size, d, rows.dtype.kind == "c")
             request = self._request(keep, _SOLVERS[self.svd_solver])
             if self._fills_gaps():
+                from ._missing.fit import fit_with_gaps  # on use, to keep the import quick
+
                 return self._store(fit_with_gaps(rows, request, weights, names), names)
             try:
                 solution = solve(rows, request, weights)
