@@ -38,7 +38,7 @@ def assert_same_on_eigenspace(job, tolerance=1e-9):
         assert_allclose(result, value, rtol=tolerance, atol=tolerance, strict=True)
 
 
-@pytest.mark.parametrize("metric", ["minkowski", "cosine", "sqeuclidean"])
+@pytest.mark.parametrize("metric", ["minkowski", "cosine", "sqeuclidean", "manhattan"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_searches(metric, dtype):
     def job():

@@ -127,6 +127,26 @@ def test_threads_do_not_change_the_result():
     assert_equal(one.kneighbors(), two.kneighbors())
 
 
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "manhattan", "canberra", "haversine", "precomputed"]
+)
+def test_bfloat16_rows_give_the_answers_of_their_values(metric, tmp_path):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    rows = (cdist(X, X) if metric == "precomputed" else X[:, :2]).astype(bfloat16)
+    model, wide = (es.NearestNeighbors(metric=metric).fit(r) for r in (rows, rows.astype(float)))
+    model.save(tmp_path / "model.npz")
+    for narrow in (model, es.load(tmp_path / "model.npz")):
+        assert_equal(narrow.kneighbors(rows[:9]), wide.kneighbors(rows[:9].astype(float)))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "float16", "bfloat16"])
+def test_narrow_points_are_saved_in_their_own_width(dtype, tmp_path):
+    pytest.importorskip("ml_dtypes")
+    points = np.random.default_rng(0).integers(100, size=(2000, 20)).astype(dtype)
+    es.NearestNeighbors().fit(points).save(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").stat().st_size < 1.2 * points.nbytes
+
+
 class TestHaversine:
     places = RNG.uniform([-np.pi / 2, -np.pi], [np.pi / 2, np.pi], (260, 2))
 

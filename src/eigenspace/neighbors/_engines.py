@@ -5,7 +5,7 @@ from typing import Any
 from .._base.memory import require_memory
 from .._base.types import Rows
 from .._input.arrays import read_rows
-from .._input.containers import is_sparse
+from .._input.containers import is_sparse, widened
 from .._search import metrics
 from .._search.dense import DenseEngine
 from .._search.pairwise import PairwiseEngine, PrecomputedEngine
@@ -29,7 +29,7 @@ def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
     """An engine that holds a copy of the points."""
     name = metric.canonical
     if name == "precomputed":
-        return PrecomputedEngine(points)
+        return PrecomputedEngine(widened(points))
     if is_sparse(points):
         from .._search.inverted import SparseEngine  # It imports SciPy's sparse arrays.
 
@@ -41,19 +41,19 @@ def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
             )
         return SparseEngine(points, str(name))
     if name == "haversine":
-        return SphereEngine(points, ALGORITHMS[algorithm])
+        return SphereEngine(widened(points), ALGORITHMS[algorithm])
     if has_kernel(metric):
         return DenseEngine(points, str(name), ALGORITHMS[algorithm])
-    return PairwiseEngine(points, name, metric.keywords)
+    return PairwiseEngine(widened(points), name, metric.keywords)
 
 
 def conform(rows: Rows, engine: Engine) -> Rows:
-    """Queries or further points, made dense if the engine takes no others."""
+    """Queries or further points, in a form that the engine takes."""
     if is_sparse(rows) and isinstance(engine, DenseEngine | SphereEngine | PairwiseEngine):
         size = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
         require_memory(size, "X, made dense like the fitted points,", "Pass fewer rows at a time.")
         return rows.toarray()
-    return rows
+    return rows if isinstance(engine, DenseEngine) else widened(rows)
 
 
 def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
@@ -67,4 +67,5 @@ def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
 def restore_engine(state: dict[str, Any], algorithm: str) -> tuple[Engine, Metric]:
     """Undo `engine_state`; a `ValueError` if the parts do not agree."""
     metric = read_metric(state["metric"], None, state.get("metric_params"))
-    return new_engine(read_rows(state["points"], sparse=True), metric, algorithm), metric
+    points = read_rows(state["points"], sparse=True, bfloat16=True)
+    return new_engine(points, metric, algorithm), metric

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arguments import check_flag, check_integer
 from .._base.locks import writing
-from .._base.types import Array, Rows
+from .._base.types import BFLOAT16, Array, Rows
 from ._conditional import unavailable_when
 from ._metric import Metric
 from ._queries import KNeighborsSearcher
@@ -198,5 +198,5 @@ def _density(distances: Array, k_distances: Array) -> Array:
 
 def _scores(density: Array, around: Array, rows: Rows) -> Array:
     """Minus the factors of `rows`, from their densities and those of their neighbours."""
-    dtype = np.float32 if rows.dtype == np.float32 else np.float64
+    dtype = np.float32 if rows.dtype in (np.float32, BFLOAT16) else np.float64
     return np.asarray(-around.mean(axis=1) / density, dtype)

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._base.arguments import check_choice, check_integer
 from .._base.types import Array, Rows
-from .._input.arrays import raise_not_finite
 from .._search.query import Matches, Nearest, Within
 from ._metric import Metric
 from ._results import MODES, as_graph, by_query, drop_self, owners, put_self_first
@@ -202,8 +201,6 @@ class RadiusSearcher(Searcher):
         """As `radius_neighbors`. With `include_self` and no queries, a point can match itself."""
         count = len(training.engine) if queries is None else queries.shape[0]
         query = Within(_read_radius(self.radius if radius is None else radius, count))
-        if queries is not None and isinstance(query.radius, np.ndarray):
-            raise_not_finite(queries)
         found = self._search(training.engine, queries, query)
         if queries is None and not include_self:
             return found.without(found.ids == owners(found))

@@ -36,7 +36,7 @@ class Searcher(Estimator):
     """
 
     _training: TrainingSet
-    _takes_sparse = True
+    _takes_sparse = _keeps_bfloat16 = True
 
     def __init__(
         self,
