@@ -132,10 +132,10 @@ cdef inline ptrdiff_t load_query(Search *s, ptrdiff_t at) noexcept nogil:
     cdef ptrdiff_t d = s.batch.d, first = at * d, stride = 1, j
     if s.batch.rows:
         if at >= s.source.start + s.source.count:
-            child = s.batch.nodes[0].children
+            child = &s.batch.nodes[0].children[0]
             while child.node or at >= child.start + child.count:
                 if at < child.start + child.count:
-                    child = s.batch.nodes[child.node].children
+                    child = &s.batch.nodes[child.node].children[0]
                 else:
                     child += 1
             s.source = child[0]

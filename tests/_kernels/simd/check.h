@@ -31,6 +31,7 @@ void put(void *values, ptrdiff_t i, int type, double value);
 /* `count` whole numbers up to `most` in size, in `space`; bytes are not negative. */
 void *numbers(ptrdiff_t count, int type, int most);
 
+void check_kdtree(const es_kd_tiles *tiles);
 void check_products(const es_tiles *tiles);
 void check_search(const es_search_tiles *tiles);
 

@@ -92,6 +92,7 @@ static void check(const es_tiles *tiles)
     fflush(stdout);
     srand(1);
     comparisons = 0;
+    check_kdtree(tiles->kd);
     check_products(tiles);
     check_search(tiles->search);
     printf("%ld values agree\n", comparisons);

@@ -1,4 +1,4 @@
-/* Distances to the boxes and leaves of a k-d tree, and a sort for short lists (`es_kd_tiles`). */
+/* Distances to the boxes and leaves of a k-d tree, and sorts of short lists (`es_kd_tiles`). */
 #include <float.h>
 #include <math.h>
 
@@ -11,7 +11,7 @@ _Static_assert((int)STEP == (int)ES_KD_FAN, "a node's boxes are one step");
 
 typedef int64_t vi64 __attribute__((vector_size(ES_VECTOR_BYTES)));
 
-/* Known when a tile is compiled, except for `d` where it is over 3. */
+/* Known when a tile is compiled, except for a `d` other than 2 or 3. */
 typedef struct {
     ptrdiff_t d;
     int what, type, manhattan, wraps; /* the last: some sums take several columns */
@@ -104,7 +104,7 @@ static uint32_t covered(const es_kd_query *query, const char *boxes)
     return measure(FARTHEST_CORNERS, query, boxes, ES_KD_FAN, reaches);
 }
 
-/* The float32 filter. Each of its terms has been through at most d + 2 roundings of 2^-24, and each of
+/* The float32 filter. Each of its terms has been through at most d + 3 roundings of 2^-24, and each of
  * the exact distance's through as many of 2^-53, which `margin` covers twice over. Underflow adds less
  * than FLT_MIN in all, and a sum overflows only if the exact one is near FLT_MAX or above. */
 ES_INLINE float margin(const es_kd_query *query) { return (float)(query->d + 4) * 0x1p-23f; }
@@ -204,7 +204,7 @@ static ptrdiff_t scan(const es_kd_query *query, const char *leaf, const int32_t 
 }
 
 /* A value for each child of a node, whatever the width of a vector. */
-typedef float fan_f32 __attribute__((vector_size(4 * ES_KD_FAN), aligned(4), may_alias));
+typedef uint32_t fan_u32 __attribute__((vector_size(4 * ES_KD_FAN)));
 typedef int32_t fan_i32 __attribute__((vector_size(4 * ES_KD_FAN), aligned(4), may_alias));
 
 /* Sets `gaps` to underestimates and returns 1, unless a box is too close to the limit to tell. */
@@ -244,7 +244,7 @@ ES_INLINE int32_t upper_bits(const double *p)
     return (int32_t)(bits >> 32);
 }
 
-/* As `sort` below, an enumeration sort on the upper bits, with insertion if any two are the same. */
+/* As `sort` below, an enumeration sort on the upper bits. Returns 0 if any two of those are the same. */
 ES_INLINE int enumerate_boxes(const double *gaps, uint32_t passed, uint32_t *sequence)
 {
     const fan_i32 lanes = {0, 1, 2, 3, 4, 5, 6, 7}, one = {1, 1, 1, 1, 1, 1, 1, 1};
@@ -253,8 +253,7 @@ ES_INLINE int enumerate_boxes(const double *gaps, uint32_t passed, uint32_t *seq
         keys[i] = upper_bits(gaps + i);
     const fan_i32 own = *(const fan_i32 *)keys;
     fan_i32 below = {0};
-    ES_UNROLL for (int i = 0; i < ES_KD_FAN; i++) below -= own > (int32_t)upper_bits(gaps + i);
-    typedef uint32_t fan_u32 __attribute__((vector_size(4 * ES_KD_FAN)));
+    ES_UNROLL for (int i = 0; i < ES_KD_FAN; i++) below -= own > upper_bits(gaps + i);
     const fan_i32 digits = (lanes + ES_KD_FAN) & ((one << lanes & (int32_t)passed) != 0);
     const fan_u32 placed = (fan_u32)digits << (fan_u32)(4 * below);
     uint32_t all = 0;
