@@ -107,7 +107,7 @@ def test_every_small_size(isa):
 @pytest.mark.parametrize("manhattan", [False, True])
 @pytest.mark.parametrize("scale", [1, 1e-21, 1e-42, 3e18, 1e37])
 def test_the_float32_filter_loses_nothing(scale, manhattan, isa):
-    """A row's permutations are all but equally far from a constant row; float32 cannot rank them."""
+    """A row's permutations are about equally far from a constant row; float32 cannot rank them."""
     rng = np.random.default_rng(1)
     for d in (6, 13):
         points = rng.permuted(np.tile(rng.normal(size=d), (500, 1)), axis=1)
@@ -205,7 +205,7 @@ def test_a_long_search_can_be_stopped():
 def test_a_result_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr("eigenspace._base.memory.memory_limit", lambda: 1e9)
     tree = KDTree(np.zeros((1_000_000, 1), np.float32))
-    with pytest.raises(MemoryError, match="matches needs 16,000.* GB"):
+    with pytest.raises(MemoryError, match=r"matches needs 16,000.* GB"):
         tree.within(None, np.zeros(1_000_000))
 
 

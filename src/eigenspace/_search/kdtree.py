@@ -180,7 +180,7 @@ class KDTree:
             "boxes": ((count, d, 2, FAN), points.dtype),
         }
         if count and {name: (a.shape, a.dtype) for name, a in state.items()} == layout:
-            arrays = _Arrays(*(np.require(state[name], requirements="CA") for name in layout))
+            arrays = _Arrays(*(np.require(state[name], requirements=["C", "A"]) for name in layout))
             if kdtree_build.verify(points, *arrays):
                 tree = cls.__new__(cls)
                 tree._adopt(points, arrays, manhattan)
