@@ -85,13 +85,17 @@ class Planner:
                 self._building.release()
         return self.strategy
 
-    def build(self) -> None:
-        """Build now what a long run of queries like the points would."""
+    def adopt(self, strategy: Strategy) -> None:
+        """Start from a strategy that an earlier planner built on these points."""
+        self.strategy, self._coded = strategy, True
+
+    def build(self, queries: int = _MANY) -> None:
+        """Build now what so many queries like the points would, and nothing later."""
         points = self._points
         job = NearestJob(points, np.full(len(points), np.inf), None, min(len(points), _USUAL_K))
         with self._building:
             if not self.settled:
-                self._queries, self._work = _MANY, self.strategy.cost(1) * _MANY
+                self._queries, self._work = queries, self.strategy.cost(1) * queries
                 self._improve(job)
             self.settled = True
 
