@@ -15,6 +15,7 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "TruncatedSVD",
     "accelerate",
     "kneighbors_graph",
     "load",
@@ -30,7 +31,7 @@ from typing import TYPE_CHECKING
 
 from ._config import show_config
 from ._load import load
-from .decomposition import PCA, Covariance, IncrementalPCA
+from .decomposition import PCA, Covariance, IncrementalPCA, TruncatedSVD
 
 # These are imported on first use, to keep `import eigenspace` quick.
 if TYPE_CHECKING:

@@ -43,6 +43,7 @@ MODELS = {
     "incremental-pca": lambda: es.IncrementalPCA(3).partial_fit(X[:8]).partial_fit(X[8:]),
     "incremental-pca-wide": lambda: es.IncrementalPCA(2).partial_fit(X[:4]),
     "covariance": lambda: es.Covariance(ddof=0).fit(X),
+    "truncated-svd": lambda: es.TruncatedSVD(3).fit(csr_array(X)),
     "nearest-neighbors": lambda: es.NearestNeighbors(n_neighbors=2).fit(X.astype(np.uint8)),
     "classifier": lambda: es.KNeighborsClassifier(3, weights="distance").fit(X, LABELS),
     "transformer": lambda: es.KNeighborsTransformer(n_neighbors=2, metric="cosine").fit(X),
@@ -83,6 +84,8 @@ def behaviour(model):
         return [model.decision_function(NEW), model.negative_outlier_factor_]
     if hasattr(model, "kneighbors"):
         return [*model.kneighbors(NEW), *model.partial_fit(NEW).kneighbors()]
+    if isinstance(model, es.TruncatedSVD):
+        return [model.transform(NEW), model.singular_values_, model.explained_variance_ratio_]
     if isinstance(model, es.IncrementalPCA):
         return [model.transform(NEW), model.partial_fit(NEW).transform(NEW)]
     new = pd.DataFrame(NEW, columns=NAMES) if hasattr(model, "feature_names_in_") else NEW
