@@ -5,7 +5,9 @@ import io
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
@@ -37,7 +39,10 @@ def test_spectrum_on_a_new_figure():
     ax = es.plot.spectrum(pca)
     pyplot.close(ax.figure)
     assert_allclose(ax.patches[0].get_data().values, pca.explained_variance_ratio_)
-    assert ax.lines[0].get_ydata()[-1] == pytest.approx(1)
+    (_, total), largest = ax.figure.axes, pca.explained_variance_ratio_[0]
+    assert largest < ax.get_ylim()[1] < 1.1 * largest
+    assert total.lines[0].get_ydata()[-1] == pytest.approx(1)
+    assert ax.figure.gca() is ax
 
 
 def test_covariance(ax):
@@ -47,6 +52,16 @@ def test_covariance(ax):
         assert es.plot.covariance(model, ax=ax) is ax
         assert_allclose(ax.images[0].get_array(), frame.cov())
         assert drawn_texts(ax) >= set(NAMES)
+
+
+def test_a_standardised_covariance_is_drawn_as_correlations(ax):
+    data = X * np.geomspace(1, 1e6, 12)
+    es.plot.covariance(es.PCA(standardize=True).fit(data), ax=ax)
+    assert_allclose(ax.images[0].get_array(), np.corrcoef(data.T))
+    assert (ax.images[0].colorbar.ax.get_ylabel(), ax.get_xlabel()) == ("Correlation", "")
+    es.plot.covariance(es.PCA(3, standardize=True).fit(data), ax=ax)
+    assert ax.images[1].get_clim() == pytest.approx((-1, 1))
+    assert "3 of the components" in ax.get_xlabel()
 
 
 def test_eigenfaces(ax):
@@ -59,6 +74,14 @@ def test_components(ax):
     pca = es.IncrementalPCA(3).fit(X)
     assert es.plot.components(pca, 2, ax=ax) is ax
     assert_allclose([line.get_ydata() for line in ax.lines], pca.components_[:2])
+
+
+def test_components_run_along_the_names_of_the_columns(ax):
+    pca = es.PCA(2).fit(pd.DataFrame(X[:, :3], columns=NAMES))
+    assert [tick.get_text() for tick in es.plot.components(pca, ax=ax).get_xticklabels()] == NAMES
+    assert drawn_texts(ax) >= set(NAMES)
+    es.plot.components(pca, names=["400", "410.5", "700"], ax=ax)
+    assert_array_equal(ax.lines[-1].get_xdata(), [400, 410.5, 700])
 
 
 def test_coefficients(ax):
@@ -85,6 +108,7 @@ def test_training_error_is_the_expected_error(ax, options, data):
     expected, actual = (line.get_ydata() for line in ax.lines)
     assert len(actual) == 6
     assert_allclose(actual, expected)
+    assert ["training" in line.get_label() for line in ax.lines] == [True, False]
 
 
 def test_compression(ax):
@@ -92,7 +116,89 @@ def test_compression(ax):
     assert es.plot.compression(pca, IMAGES, [1, 4], ax=ax) is ax
     curves = {line.get_label(): line.get_ydata() for line in ax.lines}
     assert_allclose(curves["PCA"], [pca.expected_error(1), pca.expected_error(4)])
-    assert curves["DCT"][0] == curves["DFT"][0] == pytest.approx(12 * X.var(axis=1).mean())
+    flat = 12 * (X - X.mean(axis=0)).var(axis=1).mean()
+    assert_allclose([curves["DCT"][0], curves["DFT"][0]], flat)
+
+
+def test_no_transform_is_ahead_on_a_fixed_picture_in_white_noise(ax):
+    rng = np.random.default_rng(0)
+    train, new = rng.uniform(0, 255, (6, 5)) + rng.normal(size=(2, 2000, 6, 5))
+    es.plot.compression(es.PCA(20).fit(train.reshape(-1, 30)), new, [0, 5, 20], ax=ax)
+    assert_allclose([line.get_ydata() for line in ax.lines], [[30, 25, 10]] * 3, rtol=0.03)
+
+
+def legend_texts(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["s10", "s2", "S3"], ["s2", "S3", "s10"]),
+        (["0.5", "-1", "0.25"], ["-1", "0.25", "0.5"]),
+        ([10.0, np.nan, 9.0], ["9.0", "10.0", "(missing)"]),
+        (pd.Series(["b", pd.NA, "a"], dtype="string"), ["a", "b", "(missing)"]),
+        (pd.Categorical(["hi", "lo", "hi"], ["lo", "mid", "hi"], True), ["lo", "hi"]),
+        (pl.Series(["hi", "lo", None], dtype=pl.Enum(["lo", "hi"])), ["lo", "hi", "(missing)"]),
+    ],
+)
+def test_legends_are_in_natural_order(ax, labels, expected):
+    es.plot.scores(es.PCA(2).fit(X), X[:3], labels, ax=ax)
+    assert legend_texts(ax) == expected
+    keys = [to_rgb(key.get_color()) for key in ax.get_legend().legend_handles]
+    assert keys == [to_rgb(dots.get_facecolor()[0]) for dots in ax.collections]
+
+
+def test_a_plot_says_what_it_leaves_out(ax):
+    wide = np.tile(X, 2)
+    es.plot.biplot(es.PCA(2).fit(wide), wide, np.arange(60) % 30, ax=ax)
+    assert legend_texts(ax) == list(map(str, range(20)))
+    assert "20 of 30" in ax.get_legend().get_title().get_text()
+    assert "20 longest of 24" in ax.get_xlabel()
+    keys = ax.get_legend().legend_handles
+    assert len({(to_rgb(key.get_color()), key.get_marker()) for key in keys}) == 20
+
+
+@pytest.mark.parametrize("plot", [es.plot.scores, es.plot.biplot, es.plot.coefficients])
+@pytest.mark.parametrize("values", [np.linspace(0, 1, 60), pd.date_range("2020-01-01", periods=60)])
+def test_a_quantity_has_a_colour_bar(ax, plot, values):
+    plot(es.PCA(2).fit(X), X, pd.Series(values, name=NAMES[0]), ax=ax)
+    drawn_texts(ax)
+    assert (ax.get_legend(), ax.figure.axes[1].get_ylabel()) == (None, NAMES[0])
+    assert ax.figure.axes[1].get_yticklabels()[0].get_text().startswith(("0.0", "2020"))
+    colours = (
+        ax.collections[0].get_facecolor()
+        if ax.collections
+        else [line.get_color() for line in ax.lines[1:]]
+    )
+    expected = mpl.colormaps["viridis"](np.linspace(0, 1, 60))
+    assert_allclose(np.array(colours)[:, :3], expected[:, :3], atol=0.01)
+
+
+@pytest.mark.parametrize("plot", [es.plot.scores, es.plot.biplot])
+def test_rows_take_their_names_from_the_index(ax, plot):
+    frame = pd.DataFrame(X[:3, :4], index=NAMES, columns=range(2020, 2024))
+    pca = es.PCA(2).fit(frame)
+    places = {text.get_text(): getattr(text, "xy", 0) for text in plot(pca, frame, ax=ax).texts}
+    assert_allclose([places[name] for name in NAMES], pca.transform(frame))
+    assert ("2023" in drawn_texts(ax)) == (plot is es.plot.biplot)
+    ax.clear()
+    assert "0" not in {t.get_text() for t in plot(pca, frame.reset_index(drop=True), ax=ax).texts}
+
+
+@pytest.mark.parametrize(
+    ("index", "name"),
+    [
+        (pd.date_range("2024-01-01", periods=10), "2024-01-07"),
+        (range(100, 110), "106"),
+        (pd.MultiIndex.from_product([NAMES[:2], range(5)]), "_under 1"),
+    ],
+)
+def test_the_monitoring_chart_names_rows_by_the_index(ax, index, name):
+    new = pd.DataFrame(X[:10].copy(), index)
+    new.iloc[6, 2] += 50
+    es.plot.monitoring(es.PCA(3).fit(X), new, alpha=0.001, ax=ax)
+    assert [text.get_text() for text in ax.texts] == [name]
 
 
 def test_scores(ax):
@@ -124,10 +230,11 @@ def test_names_of_parallel_arrows_do_not_overlap(ax):
 
 def test_neighbors(ax):
     model = es.FaceRecognizer().fit(IMAGES, LABELS)
-    assert es.plot.neighbors(model, IMAGES[7:9], IMAGES, top=3, ax=ax) is ax
+    assert es.plot.neighbors(model, IMAGES[7:9], IMAGES, top=3, labels=["a", "b"], ax=ax) is ax
     assert len(ax.images) == 8
     assert_array_equal([image.get_array() for image in ax.images[4:6]], IMAGES[[8, 8]])
-    assert {text.split("\n")[0] for text in drawn_texts(ax)} == {"query", *NAMES}
+    assert {text.split("\n")[0] for text in drawn_texts(ax)} == {"query a", "query b", *NAMES}
+    assert ax.texts[1].get_text().endswith("\ndistance 0")
 
 
 def test_long_names_are_wrapped_to_stay_over_their_picture(ax):

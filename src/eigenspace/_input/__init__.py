@@ -8,6 +8,7 @@
     disk        arrays that are read a slice at a time
     pictures    Pillow images as grey levels
     distances   distances that the user has computed
+    names       the names of rows, columns and series, for plots
     output      results as frames
 
 No library of containers is imported: if a user passes one of its objects, it is loaded already.

@@ -1,4 +1,11 @@
-"""The `eigenspace` command."""
+"""The `eigenspace` command.
+
+_arguments   the parser, which picks the function to run
+_demo        `eigenspace demo`
+_faces       `eigenspace faces train`, `identify` and `evaluate`
+_figures     `--figures`
+_terminal    tables, complaints and progress bars
+"""
 
 import json
 import os

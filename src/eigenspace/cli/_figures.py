@@ -69,7 +69,10 @@ def _plots(
     # The covariance of all the pixels would be too large to hold or to read.
     middle = PCA().fit(gallery[:, images.shape[1] // 2])
     regions, names = _regions(images)
-    few = new[:_ROWS_SHOWN]
+    few, owners = new[:_ROWS_SHOWN], labels[held_out][:_ROWS_SHOWN]
+    some = f", for the first {_LABELS_SHOWN} of {len(people)} labels" * (
+        len(people) > _LABELS_SHOWN
+    )
     # Control limits need variance left over, and the eigenfaces of a small gallery leave none.
     monitor, most = model.pca_, len(gallery) // 2
     if model.n_components_ > most:
@@ -83,10 +86,14 @@ def _plots(
         "Held-out pictures rebuilt": partial(plot.reconstructions, model, few),
         "Error on the held-out pictures": partial(plot.errors, model, new),
         "Three transforms on the held-out pictures": partial(plot.compression, model, new),
-        "Scores and principal axes": partial(plot.scores, model, images[shown], labels[shown]),
-        "Held-out pictures and their neighbours": partial(plot.neighbors, model, few, gallery),
+        f"Scores and principal axes{some}": partial(
+            plot.scores, model, images[shown], labels[shown]
+        ),
+        "Held-out pictures and their neighbours": partial(
+            plot.neighbors, model, few, gallery, labels=owners
+        ),
         "Held-out pictures against the control limits": partial(plot.monitoring, monitor, new),
-        "Brightness of nine regions": partial(
+        f"Brightness of nine regions{some}": partial(
             plot.biplot, PCA().fit(regions), regions[shown], labels[shown], names=names
         ),
     }

@@ -15,6 +15,7 @@ from .._base.execution import advance
 from .._base.memory import require_memory
 from .._base.types import Array
 from .._input.labels import label_array
+from .._input.names import natural_key
 from .._input.pictures import check_one_scale
 from ._decode import MOST_PIXELS, Decoder
 from ._splits import originals
@@ -225,12 +226,6 @@ def _label_function(label: LabelRule, folder: Path) -> Callable[[Path], Any]:
         return found
 
     return search
-
-
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts `s2` before `s10`."""
-    pieces = re.split(r"(\d+)", name.casefold())
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
 
 
 def _some(names: list[str]) -> str:

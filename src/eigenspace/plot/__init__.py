@@ -3,6 +3,12 @@
 Every function draws on the axes `ax`, or on a new figure, and returns the axes. A `model` is a
 fitted `PCA`, `IncrementalPCA` or `FaceRecognizer`. Labels and names are drawn as typed. Of
 complex values the real part is drawn.
+
+    _curves     plots along the components: variances, traces and errors
+    _maps       plots in a plane: scores, loadings, covariances and the monitoring chart
+    _pictures   grids of captioned pictures
+    _colours    colours by label, with their legend or colour bar
+    _common     axes, legends, names, and reading models
 """
 
 from ._curves import coefficients, components, compression, errors, spectrum

@@ -1,4 +1,4 @@
-"""What the plots share: axes, literal text, colours, and reading models."""
+"""What the plots share: axes, literal text, legends, names, and reading models."""
 
 from __future__ import annotations
 
@@ -9,18 +9,22 @@ import numpy as np
 
 from .._base.arguments import check_integer
 from .._base.types import Array
-from .._input.arrays import read_numbers
-from .._input.encoder import encode
-from .._input.labels import check_length, label_values
+from .._input.names import column_names
+from .._input.pictures import read_pictures
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Keeps matplotlib from reading `$` and `_` as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Beyond this many, names no longer fit beside a figure of ordinary size.
 MOST_NAMES = 20
+# The names that fit along one of its axes, in small type.
+_MOST_TICKS = 32
+# Inches of a new figure that has names on it.
+ROOMY = (8.0, 6.5)
 
 
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -34,28 +38,42 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return pyplot.figure(figsize=size, layout="constrained").add_subplot()
 
 
-def legend(ax: Axes, handles: Sequence[Artist], names: Iterable[Any]) -> None:
-    """A legend beside the axes, unless it would be too long to read."""
+def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Any], title: str = "") -> None:
+    """A legend beside the axes. One that is too long to read is cut short, and says so."""
     if len(handles) > MOST_NAMES:
-        return
+        title = f"{title}\nfirst {MOST_NAMES} of {len(handles)}".strip()
+    shown = handles[:MOST_NAMES]
     # The names go in afterwards because a legend leaves out those that start with `_`.
     box = ax.legend(
-        handles, ["x"] * len(handles), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        shown,
+        ["x"] * len(shown),
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize="small",
+        alignment="left",
     )
-    for text, name in zip(box.get_texts(), names, strict=True):
+    box.get_title().set(**LITERAL)
+    for text, name in zip(box.get_texts(), names, strict=False):
         text.set(text=str(name), **LITERAL)
 
 
-def groups(labels: Any, count: int) -> list[tuple[Any, Array, Any]]:
-    """Each label, with the mask of its rows and its colour."""
-    from matplotlib import colormaps
+def feature_texts(
+    model: Any, names: Iterable[Any] | None, d: int, X: Any = None
+) -> list[str] | None:
+    """`names`, else those that `model` was fitted with, else the columns of the frame `X`."""
+    if names is None and (names := getattr(model, "feature_names_in_", None)) is None:
+        return column_names(X, d)
+    if len(texts := list(map(str, names))) != d:
+        raise ValueError(f"names has {len(texts)} entries for {d} features.")
+    return texts
 
-    labels = check_length(label_values(labels, "labels", single=True), count, "labels")
-    classes, codes = encode(labels)
-    colours: Any = [f"C{code}" for code in range(len(classes))]
-    if len(classes) > 10:  # the default cycle has ten
-        colours = colormaps["turbo"](np.linspace(0, 1, len(classes)))
-    return [(label, codes == code, colours[code]) for code, label in enumerate(classes)]
+
+def name_ticks(axis: Axis, names: list[str], rotation: int = 0) -> None:
+    """Write `names` at 0, 1, 2, …, or evenly spaced ones if there is no room for all."""
+    at = range(0, len(names), -(-len(names) // _MOST_TICKS))
+    axis.set_ticks(at, names[:: at.step], rotation=rotation, fontsize="small", **LITERAL)
 
 
 def whole_ticks(ax: Axes) -> None:
@@ -77,9 +95,10 @@ def leading(pca: Any, count: int) -> int:
 
 def rows_of(pca: Any, X: Any) -> Any:
     """`X` with its pictures flattened. A table is left as it is, to keep its names."""
-    if hasattr(X, "columns") or hasattr(X, "tocsr"):
+    d = pca.components_.shape[1]
+    if len(shape := getattr(X, "shape", ())) == 2 and (shape[0] * shape[1] != d or shape[1] == d):
         return X
-    values, d = read_numbers(X), pca.components_.shape[1]
+    values = read_pictures(X)
     if values.size == d:
         return values.reshape(1, d)
     return values.reshape(len(values), -1) if values.ndim > 2 else values

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._input.arrays import read_numbers
+from .._input.names import row_names
+from .._input.pictures import read_pictures
 from ..basis import Basis
+from ._colours import colour_groups
 from ._common import (
+    MOST_NAMES,
+    ROOMY,
     axes,
-    groups,
+    feature_texts,
     leading,
     legend,
+    name_ticks,
     pca_of,
     read_counts,
     rows_of,
@@ -26,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each component's share of the variance, and the running total.
+    """Each component's share of the variance, and the running total on a scale of its own.
 
     Examples
     --------
@@ -37,23 +43,48 @@ def spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
     shares = pca_of(model).explained_variance_ratio_
     numbers = np.arange(1, len(shares) + 1)
     ax = axes(ax)
-    ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, label="each component")
-    ax.plot(numbers, shares.cumsum(), ".-", color="C1", label="cumulative")
-    ax.set(xlabel="Component", ylabel="Share of variance", ylim=(0, 1.02))
-    ax.grid(axis="y", alpha=0.3)
-    ax.legend()
+    total = ax.twinx()
+    bars = ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, alpha=0.8)
+    (line,) = total.plot(numbers, shares.cumsum(), ".-", color="C1")
+    ax.set(xlabel="Component", ylabel="Share of variance")
+    total.set(ylabel="Cumulative share", ylim=(0, 1.02))
+    for side, colour in ((ax, "C0"), (total, "C1")):
+        side.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        side.yaxis.label.set_color(colour)
+        side.tick_params(axis="y", labelcolor=colour)
+    total.legend([bars, line], ["each (left scale)", "cumulative (right)"], loc="center right")
     whole_ticks(ax)
+    ax.figure.sca(ax)  # pyplot's next call is meant for these axes, not their twin
     return ax
 
 
-def components(model: Any, count: int = 4, *, ax: Axes | None = None) -> Axes:
-    """The first `count` components as 1-D traces."""
+def components(
+    model: Any, count: int = 4, *, names: Iterable[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """The first `count` components as 1-D traces.
+
+    Parameters
+    ----------
+    names : sequence of d values, optional
+        By default those that the model was fitted with. Numbers in order, such as wavelengths,
+        become the horizontal scale.
+    """
     pca = pca_of(model)
     traces = pca.components_[: leading(pca, count)].real
-    ax = axes(ax)
-    legend(ax, ax.plot(traces.T, linewidth=1), (f"PC{at + 1}" for at in range(len(traces))))
-    ax.set(xlabel="Position in the signal", ylabel="Weight")
-    whole_ticks(ax)
+    texts, places = feature_texts(pca, names, traces.shape[1]), np.arange(traces.shape[1])
+    with contextlib.suppress(ValueError):
+        numbers = np.array(texts or [], float)
+        if set(np.sign(np.diff(numbers))) in ({1}, {-1}):
+            texts, places = None, numbers
+    ax = axes(ax, ROOMY if texts else None)
+    ax.grid(alpha=0.3)
+    lines = ax.plot(places, traces.T, ".-" if len(places) <= MOST_NAMES else "-", linewidth=1)
+    legend(ax, lines, [f"PC{at + 1}" for at in range(len(traces))])
+    ax.set(xlabel="Feature", ylabel="Weight")
+    if texts:
+        name_ticks(ax.xaxis, texts, rotation=90)
+    else:
+        whole_ticks(ax)
     return ax
 
 
@@ -66,35 +97,46 @@ def coefficients(
     ----------
     X : array of shape (n, d) or (n, height, width)
     labels : sequence of n values, optional
+        By default the rows' names or positions.
     """
     pca = pca_of(model)
     values = scores_of(pca, X)[:, : leading(pca, count)].real
-    members = groups(range(len(values)) if labels is None else labels, len(values))
-    numbers = np.arange(1, values.shape[1] + 1)
+    numbers, positions = np.arange(1, values.shape[1] + 1), np.arange(len(values))
+    if labels is None:
+        labels = row_names(X, positions) or positions
     ax = axes(ax)
     ax.axhline(0, color="0.8", linewidth=1)
-    lines = [ax.plot(numbers, values[mask].T, ".-", color=colour)[0] for _, mask, colour in members]
-    legend(ax, lines, (label for label, _, _ in members))
+    for mask, colours, marker in colour_groups(ax, labels, len(values)):
+        for row, colour in zip(
+            values[mask], np.broadcast_to(colours, (mask.sum(), 4)), strict=True
+        ):
+            ax.plot(numbers, row, color=tuple(colour), marker=marker, markersize=4)
     ax.set(xlabel="Component", ylabel="Coefficient")
     whole_ticks(ax)
     return ax
 
 
 def errors(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """The mean squared error on `X` for each `k`, against the model's `expected_error(k)`.
+    """The mean squared error on `X` for each `k`, and `expected_error(k)`: the training rows'.
 
     Parameters
     ----------
     X : array of shape (n, d) or (n, height, width)
     """
     pca = pca_of(model)
-    energies = np.mean(np.abs(scores_of(pca, X)) ** 2, axis=0, dtype=np.float64)
+    scores = scores_of(pca, X)
+    energies = np.mean(np.abs(scores) ** 2, axis=0, dtype=np.float64)
     outside = np.asarray(pca.reconstruction_error(rows_of(pca, X))).mean()
     actual = np.append(energies, outside)[::-1].cumsum()[::-1]
     ax = axes(ax)
-    ax.plot([pca.expected_error(k) for k in range(len(actual))], label="expected")
-    ax.plot(actual, ".", label="actual")
-    return _error_axes(ax, "Components kept")
+    ax.plot(
+        [pca.expected_error(k) for k in range(len(actual))], label="training rows (expected_error)"
+    )
+    ax.plot(actual, ".", label=f"these {len(scores):,} rows")
+    _error_axes(ax, "Components kept")
+    if pca.scale_ is not None:
+        ax.set_ylabel("Mean squared error of a standardised row")
+    return ax
 
 
 def compression(
@@ -107,6 +149,8 @@ def compression(
 ) -> Axes:
     """The mean squared error of `Basis.compress` with PCA, the DCT and the DFT.
 
+    All three are given the model's mean, and compress the difference from it.
+
     Parameters
     ----------
     X : array of shape (n, d) or (n, height, width)
@@ -115,24 +159,31 @@ def compression(
         The numbers of coefficients to try. By default, a spread up to all the components.
     keep : {"first", "largest"}
     """
-    pca, signals = pca_of(model), read_numbers(X)
+    pca, signals = pca_of(model), read_pictures(X)
     counts = sorted(read_counts(ks, len(pca.components_), 12))
     if signals.size == pca.components_.shape[1] and signals.shape[0] != 1:
         signals = signals[None]
     shape, rows = signals.shape[1:], signals.reshape(len(signals), -1)
-    bases = {"PCA": Basis.from_pca(pca), "DCT": Basis.dct(shape), "DFT": Basis.dft(shape)}
+    deviations = rows - pca.mean_.astype(np.result_type(pca.mean_, float))
+    trials = {
+        "PCA": (Basis.from_pca(pca), rows),  # which takes the mean off by itself
+        "DCT": (Basis.dct(shape), deviations),
+        "DFT": (Basis.dft(shape), deviations),
+    }
     curves = {
-        name: [(abs(rows - basis.compress(rows, k, keep)) ** 2).sum() / len(rows) for k in counts]
-        for name, basis in bases.items()
+        name: [(abs(given - basis.compress(given, k, keep)) ** 2).sum() / len(rows) for k in counts]
+        for name, (basis, given) in trials.items()
     }
     ax = axes(ax)
-    for name, curve in curves.items():
-        ax.plot(counts, curve, ".-", label=name)
-    return _error_axes(ax, f"Coefficients kept (the {keep})")
+    for (name, curve), style in zip(curves.items(), ("o-", "s--", "^:"), strict=True):
+        ax.plot(counts, curve, style, markersize=4, label=name)
+    return _error_axes(ax, f"Coefficients kept (the {keep}), besides the mean")
 
 
 def _error_axes(ax: Axes, xlabel: str) -> Axes:
-    ax.set(xlabel=xlabel, ylabel="Mean squared error of a signal", ylim=(0, None))
+    ax.set(
+        xlabel=xlabel, ylabel="Mean squared error of a signal", ylim=(0, 1.05 * ax.dataLim.y1 or 1)
+    )
     ax.legend()
     whole_ticks(ax)
     return ax

@@ -10,7 +10,20 @@ import numpy as np
 from .._base.arguments import is_integer
 from .._base.types import Array
 from .._input.arrays import read_numbers
-from ._common import LITERAL, MOST_NAMES, axes, groups, legend, pca_of, rows_of, scores_of
+from .._input.names import row_names
+from ._colours import colour_groups
+from ._common import (
+    LITERAL,
+    MOST_NAMES,
+    ROOMY,
+    axes,
+    feature_texts,
+    legend,
+    name_ticks,
+    pca_of,
+    rows_of,
+    scores_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,19 +31,22 @@ if TYPE_CHECKING:
 # On a biplot of ordinary size: the radians between two names, and a letter's width as a share of
 # the longest arrow.
 _NAME_ANGLE, _LETTER = 0.1, 0.04
-# Rows numbered on a monitoring chart; more would run together.
-_MARKED = 10
+# Rows that a plot can name all of; among more, it names a few that stand out.
+_FEW_ROWS, _MARKED = 50, 10
+# A row's name: its size, a letter's width, and the heights to try it at, all in points.
+_MARK_SIZE, _MARK_LETTER = 7, 4.4
+_MARK_HEIGHTS = (1, -8, -3.5, 6, -13)
 
 
 def covariance(model: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """A heat map of a covariance matrix.
+    """A heat map of a covariance matrix, or of correlations for a standardised PCA.
 
     Parameters
     ----------
     model : fitted Covariance or PCA, or array of shape (d, d)
         Of a PCA, what `get_covariance` returns.
     names : sequence of d str, optional
-        By default those that the model was fitted with. Over 20 are not drawn.
+        By default those that the model was fitted with.
 
     Examples
     --------
@@ -40,19 +56,26 @@ def covariance(model: Any, *, names: Sequence[str] | None = None, ax: Axes | Non
     ['left', 'right']
     """
     values = getattr(model, "covariance_", model)
-    if hasattr(values, "get_params"):
-        values = pca_of(model).get_covariance()
+    pca = pca_of(model) if hasattr(values, "get_params") else None
+    values = values if pca is None else pca.get_covariance()
     matrix = read_numbers(values, "The covariance").real.astype(np.float64)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A covariance matrix is square, but this has shape {matrix.shape}.")
-    names = _feature_names(model, names, len(matrix))
+    texts, quantity = feature_texts(model, names, len(matrix), model), "Covariance"
+    if pca is not None and pca.scale_ is not None:
+        deviations = np.sqrt(matrix.diagonal())
+        deviations[deviations == 0] = 1
+        matrix, quantity = matrix / deviations / deviations[:, None], "Correlation"
     limit = np.nanmax(np.abs(matrix)) or 1
-    ax = axes(ax)
+    ax = axes(ax, ROOMY)
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    ax.figure.colorbar(image, ax=ax, label="Covariance")
-    if len(matrix) <= MOST_NAMES:
-        ax.set_xticks(range(len(matrix)), names, rotation=90, **LITERAL)
-        ax.set_yticks(range(len(matrix)), names, **LITERAL)
+    ax.figure.colorbar(image, ax=ax, label=quantity)
+    if pca is not None and pca.expected_error():
+        ax.set_xlabel(f"As modelled by {pca.n_components_} of the components")
+    ax.locator_params(integer=True)
+    if texts:
+        name_ticks(ax.xaxis, texts, rotation=90)
+        name_ticks(ax.yaxis, texts)
     return ax
 
 
@@ -68,17 +91,18 @@ def scores(
 
     Parameters
     ----------
-    X : array of shape (n, d) or (n, height, width)
+    X : array or data frame of shape (n, d), or array of shape (n, height, width)
+        A frame's index names the rows: all of up to 50, else the 10 furthest out.
     labels : sequence of n values, optional
-        Over 20 different ones are coloured but not named.
+        Classes get a legend. Floats and dates get a colour bar, unless they are few and whole.
     pair : two ints
         The components, counted from 0.
     """
     pca = pca_of(model)
-    ax, _ = _scatter(pca, X, labels, pair, ax)
+    ax, points = _scatter(pca, X, labels, pair, ax)
     for tip in np.diag(2 * np.sqrt(pca.explained_variance_[list(pair)])):
         _arrow(ax, tip, "black")
-    return ax
+    return _name_rows(ax, points, X)
 
 
 def biplot(
@@ -96,16 +120,17 @@ def biplot(
 
     Parameters
     ----------
-    X : array or data frame of shape (n, d)
-    labels : sequence of n values, optional
+    X, labels
+        As for `scores`.
     names : sequence of d str, optional
         By default those that the model was fitted with.
     pair : two ints
         The components, counted from 0.
     """
     pca = pca_of(model)
-    names = _feature_names(pca, names, pca.components_.shape[1])
-    ax, points = _scatter(pca, X, labels, pair, ax, alpha=0.5)
+    d = pca.components_.shape[1]
+    names = feature_texts(pca, names, d, X) or list(map(str, range(d)))
+    ax, points = _scatter(pca, X, labels, pair, ax, alpha=0.65)
     tips = pca.components_[list(pair)].real.T * np.sqrt(pca.explained_variance_[list(pair)])
     lengths = np.hypot(*tips.T)
     reach = np.hypot(*points.T).max()
@@ -115,6 +140,8 @@ def biplot(
         _arrow(ax, tips[at], "0.25")
         direction = np.array([np.cos(angle), np.sin(angle)])
         start, is_left = np.hypot(*tips[at]) * direction, direction[0] < 0
+        # A name that made room for others is tied to its arrow.
+        ax.plot(*np.transpose([tips[at], start]), color="0.7", linewidth=0.5, zorder=0)
         ax.text(
             start[0],
             start[1],
@@ -127,8 +154,9 @@ def biplot(
             **LITERAL,
         )
         ax.update_datalim([start + direction * reach * _LETTER * len(names[at])])
-    ax.autoscale_view()
-    return ax
+    if d > len(drawn):
+        ax.set_xlabel(f"{ax.get_xlabel()}\nArrows: the {len(drawn)} longest of {d} loadings")
+    return _name_rows(ax, points, X)
 
 
 def _fanned(angles: Array) -> Array:
@@ -146,7 +174,7 @@ def _fanned(angles: Array) -> Array:
 def monitoring(model: Any, X: Any, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
     """Each row's Hotelling T² against its Q residual, with the two control limits.
 
-    The 10 rows furthest beyond a limit are marked with their positions in `X`.
+    The 10 rows furthest beyond a limit are marked with their names in `X`, or their positions.
 
     Parameters
     ----------
@@ -161,17 +189,20 @@ def monitoring(model: Any, X: Any, *, alpha: float = 0.05, ax: Axes | None = Non
     # A model that keeps every component has a Q limit of 0, and residuals of rounding alone.
     excess = np.maximum(t2 / (t2_limit or np.inf), q / (q_limit or np.inf))
     beyond = excess > 1
-    ax = axes(ax)
+    ax = axes(ax, ROOMY)
     handles = [
         ax.scatter(t2[~beyond], q[~beyond], s=12, color="C0"),
         ax.scatter(t2[beyond], q[beyond], s=12, color="C3"),
         ax.axvline(t2_limit, color="0.4", linestyle="--"),
     ]
     ax.axhline(q_limit, color="0.4", linestyle="--")
-    for at in np.argsort(-excess)[: min(_MARKED, beyond.sum())]:
-        ax.annotate(str(at), (t2[at], q[at]), (3, 3), textcoords="offset points", size="x-small")
-    legend(ax, handles, ["within", "beyond", f"limits, α = {alpha:g}"])
+    marked = np.argsort(-excess)[: min(_MARKED, beyond.sum())]
+    some = f",\nthe worst {_MARKED} named" * bool(beyond.sum() > _MARKED)
+    counts = [f"{np.sum(~beyond):,} within", f"{beyond.sum():,} beyond{some}"]
+    legend(ax, handles, [*counts, f"limits, α = {alpha:g}"])
+    ax.margins(0.12)
     ax.set(xlabel="Hotelling's T²", ylabel="Q residual", xlim=(0, None), ylim=(0, None))
+    _mark(ax, np.column_stack([t2, q])[marked], row_names(X, marked) or list(map(str, marked)))
     return ax
 
 
@@ -182,14 +213,9 @@ def _scatter(
     if len(pair) != 2 or not all(is_integer(at) and 0 <= at < count for at in pair):
         raise ValueError(f"pair must be two of the components 0 to {count - 1}, not {pair!r}.")
     points = scores_of(pca, X)[:, list(pair)].real
-    members = groups(np.zeros(len(points)) if labels is None else labels, len(points))
-    ax = axes(ax)
-    dots = [
-        ax.scatter(points[mask, 0], points[mask, 1], s=14, color=colour, alpha=alpha, linewidths=0)
-        for _, mask, colour in members
-    ]
-    if labels is not None:
-        legend(ax, dots, (label for label, _, _ in members))
+    ax = axes(ax, ROOMY)
+    for mask, colour, marker in colour_groups(ax, labels, len(points)):
+        ax.scatter(*points[mask].T, s=18, color=colour, marker=marker, alpha=alpha, linewidths=0)
     across, up = (f"PC{at + 1} ({pca.explained_variance_ratio_[at]:.1%})" for at in pair)
     ax.set(xlabel=across, ylabel=up)
     ax.set_aspect("equal", adjustable="datalim")
@@ -202,9 +228,37 @@ def _arrow(ax: Axes, tip: Array, colour: str) -> None:
     ax.update_datalim([(0, 0), (tip[0], tip[1])])
 
 
-def _feature_names(model: Any, names: Sequence[str] | None, d: int) -> list[str]:
-    fitted = getattr(model, "feature_names_in_", getattr(model, "columns", range(d)))
-    texts = [str(name) for name in (fitted if names is None else names)]
-    if len(texts) != d:
-        raise ValueError(f"names has {len(texts)} entries for {d} features.")
-    return texts
+def _name_rows(ax: Axes, points: Array, X: Any) -> Axes:
+    ax.autoscale_view()
+    spread = points.std(axis=0)
+    distances = np.hypot(*(points / np.where(spread, spread, 1)).T)
+    marked = np.argsort(-distances)[: _FEW_ROWS if len(points) <= _FEW_ROWS else _MARKED]
+    if texts := row_names(X, marked):
+        _mark(ax, points[marked], texts)
+    return ax
+
+
+def _mark(ax: Axes, points: Array, texts: list[str]) -> None:
+    """Name each point, in the place beside it that covers least of other names and the frame."""
+    ax.apply_aspect()
+    to_points = 72 / ax.figure.dpi
+    taken = np.empty((0, 2, 2))  # boxes, as their lower and upper corners
+    for point, text in zip(points, texts, strict=True):
+        size = np.array([_MARK_LETTER * len(text), _MARK_SIZE])
+        offsets = np.array([(x, y) for y in _MARK_HEIGHTS for x in (3, -3 - size[0])])
+        corners = ax.transData.transform(point) * to_points + offsets
+        boxes = np.stack([corners, corners + size], axis=1)
+        outside = size.prod() - _overlap(boxes, ax.bbox.get_points()[None] * to_points)
+        best = (_overlap(boxes, taken) + outside).round().argmin()
+        taken = np.concatenate([taken, boxes[best][None]])
+        (x, y), is_left = offsets[best], offsets[best, 0] < 0
+        style = {"size": _MARK_SIZE, "color": "0.3", "va": "bottom", **LITERAL}
+        style["ha"] = "right" if is_left else "left"
+        ax.annotate(text, point, (-3 if is_left else x, y), textcoords="offset points", **style)
+
+
+def _overlap(boxes: Array, others: Array) -> Array:
+    """The area that each of `boxes` shares with all the `others`."""
+    low = np.maximum(boxes[:, None, 0], others[:, 0])
+    high = np.minimum(boxes[:, None, 1], others[:, 1])
+    return np.asarray((high - low).clip(0).prod(axis=2).sum(axis=1))

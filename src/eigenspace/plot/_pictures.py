@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base.types import Array
-from .._input.arrays import read_numbers
+from .._input.labels import check_length, label_values
+from .._input.pictures import read_pictures
 from ..basis import Basis
 from ._common import LITERAL, axes, leading, pca_of, read_counts
 
@@ -78,7 +79,13 @@ def reconstructions(
 
 
 def neighbors(
-    recognizer: Any, images: Any, gallery: Any, *, top: int = 4, ax: Axes | None = None
+    recognizer: Any,
+    images: Any,
+    gallery: Any,
+    *,
+    top: int = 4,
+    labels: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A row for each query: itself, then the closest picture of each of the closest people.
 
@@ -90,25 +97,28 @@ def neighbors(
         The pictures given to `fit` and then to `enroll`; a recogniser does not keep them.
     top : int
         How many people.
+    labels : sequence of n values, optional
+        What to call the queries, such as their true labels. By default their positions.
     """
     queries, known = _stack(images), _stack(gallery)
     matches = recognizer.identify(queries, top)
     if matches.indices.max() >= len(known) or known.shape[1:] != queries.shape[1:]:
         raise ValueError("gallery must hold every picture given to fit and then to enroll.")
     low, high = min(queries.min(), known.min()), max(queries.max(), known.max())
+    names = range(len(queries)) if labels is None else labels
+    names = check_length(label_values(names, "labels", single=True), len(queries), "labels")
     cells = []
-    for query, *match in zip(
-        queries, matches.labels, matches.distances, matches.indices, strict=True
-    ):
-        cells.append((query, "query", low, high))
+    for query, name, *match in zip(queries, names, *matches[:3], strict=True):
+        cells.append((query, textwrap.fill(f"query {name}", _CAPTION_WIDTH), low, high))
         for label, distance, at in zip(*match, strict=True):
-            name = textwrap.fill(str(label), _CAPTION_WIDTH)
-            cells.append((known[at], f"{name}\n{distance:.4g}", low, high))
+            number = f"{distance:.4g}" if distance < 1000 else f"{distance:.0f}"
+            caption = f"{textwrap.fill(str(label), _CAPTION_WIDTH)}\ndistance {number}"
+            cells.append((known[at], caption, low, high))
     return _grid(cells, len(cells) // len(queries), ax)
 
 
 def _stack(images: Any) -> Array:
-    pictures = read_numbers(images, "images").real
+    pictures = read_pictures(images).real
     if pictures.ndim not in (2, 3) or not pictures.size:
         raise ValueError(f"Expected grey pictures, (n, height, width), not {pictures.shape}.")
     return pictures.reshape(-1, *pictures.shape[-2:])
