@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -80,6 +81,7 @@ def test_components_run_along_the_names_of_the_columns(ax):
     pca = es.PCA(2).fit(pd.DataFrame(X[:, :3], columns=NAMES))
     assert [tick.get_text() for tick in es.plot.components(pca, ax=ax).get_xticklabels()] == NAMES
     assert drawn_texts(ax) >= set(NAMES)
+    ax.clear()
     es.plot.components(pca, names=["400", "410.5", "700"], ax=ax)
     assert_array_equal(ax.lines[-1].get_xdata(), [400, 410.5, 700])
 
@@ -220,6 +222,23 @@ def test_biplot(ax):
     ratios = np.array([places[name] for name in NAMES]) / np.asarray(pca.loadings_)[:, :2]
     assert_allclose(ratios, abs(ratios[0, 0]))
     assert drawn_texts(ax) >= set(NAMES)
+
+
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("container", [np.ndarray.tolist, pl.DataFrame, scipy.sparse.csr_array])
+def test_rows_in_other_containers(ax, container):
+    pca = es.PCA(2).fit(X)
+    es.plot.biplot(pca, container(X), ax=ax)
+    assert_allclose(ax.collections[0].get_offsets(), pca.transform(X))
+
+
+def test_names_of_close_rows_do_not_overlap(ax):
+    frame = pd.DataFrame(X[[0, 0, 0, 0, 1, 2]], index=[f"row {at}" for at in range(6)])
+    pca = es.PCA(2).fit(X)
+    es.plot.scores(pca, frame, ax=ax).figure.set_dpi(200)
+    drawn_texts(ax)
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 6
 
 
 def test_names_of_parallel_arrows_do_not_overlap(ax):

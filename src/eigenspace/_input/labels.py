@@ -64,7 +64,7 @@ def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
             distinct = dict.fromkeys(labels.flat)
         except TypeError as error:
             raise TypeError(f"Labels must be hashable: {error}.") from error
-        gaps = np.array(any(map(_is_gap, distinct)) and np.vectorize(_is_gap)(labels))
+        gaps = np.array(any(map(is_gap, distinct)) and np.vectorize(is_gap)(labels))
         inexact = [v for v in distinct if isinstance(v, Number) and not isinstance(v, Integral)]
         numbers = np.array(inexact, dtype=complex).real
     else:
@@ -82,7 +82,8 @@ def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
     return labels
 
 
-def _is_gap(label: Any) -> bool:
+def is_gap(label: Any) -> bool:
+    """Whether `label` stands for a missing one."""
     na = getattr(sys.modules.get("pandas"), "NA", None)
     return label is None or label is na or bool(label != label)
 

@@ -158,7 +158,7 @@ def _deep_grey(image: Any, is_signed: bool) -> Array:
     levels = (white - samples if is_inverted else samples) * (255 / white)
     if "transparency" in image.info:
         levels[samples == image.info["transparency"]] = 255
-    return levels.astype(np.float32)
+    return np.asarray(levels, np.float32)
 
 
 def _deep_colour(image: Any, layout: str) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.types import Array
 from .._input.encoder import encode
-from .._input.labels import check_length, label_array, label_values
+from .._input.labels import check_length, is_gap, label_array, label_values
 from .._input.names import natural_key, ordered_categories, series_name
 from ._common import LITERAL, MOST_NAMES, legend
 
@@ -37,7 +37,7 @@ def colour_groups(ax: Axes, labels: Any, count: int) -> list[Group]:
     if labels is None:
         return [Group(np.ones(count, bool), cycle[0])]
     values = check_length(label_values(labels, "labels", single=True), count, "labels")
-    known = np.array([value is not None and value == value for value in values], bool)
+    known = np.array([not is_gap(value) for value in values], bool)
     values, named = label_array(values[known]), {}
     if _is_quantity(values):
         groups = [Group(known, _colour_bar(ax, values, series_name(labels)))]

@@ -96,7 +96,8 @@ def leading(pca: Any, count: int) -> int:
 def rows_of(pca: Any, X: Any) -> Any:
     """`X` with its pictures flattened. A table is left as it is, to keep its names."""
     d = pca.components_.shape[1]
-    if len(shape := getattr(X, "shape", ())) == 2 and (shape[0] * shape[1] != d or shape[1] == d):
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) == 2 and (shape[1] == d or shape[0] * shape[1] != d):  # not a single picture
         return X
     values = read_pictures(X)
     if values.size == d:

@@ -72,10 +72,11 @@ def covariance(model: Any, *, names: Sequence[str] | None = None, ax: Axes | Non
     ax.figure.colorbar(image, ax=ax, label=quantity)
     if pca is not None and pca.expected_error():
         ax.set_xlabel(f"As modelled by {pca.n_components_} of the components")
-    ax.locator_params(integer=True)
     if texts:
         name_ticks(ax.xaxis, texts, rotation=90)
         name_ticks(ax.yaxis, texts)
+    else:
+        ax.locator_params(integer=True)
     return ax
 
 
@@ -215,7 +216,8 @@ def _scatter(
     points = scores_of(pca, X)[:, list(pair)].real
     ax = axes(ax, ROOMY)
     for mask, colour, marker in colour_groups(ax, labels, len(points)):
-        ax.scatter(*points[mask].T, s=18, color=colour, marker=marker, alpha=alpha, linewidths=0)
+        x, y = points[mask].T
+        ax.scatter(x, y, s=18, color=colour, marker=marker, alpha=alpha, linewidths=0)
     across, up = (f"PC{at + 1} ({pca.explained_variance_ratio_[at]:.1%})" for at in pair)
     ax.set(xlabel=across, ylabel=up)
     ax.set_aspect("equal", adjustable="datalim")
