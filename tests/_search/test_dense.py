@@ -154,3 +154,19 @@ def test_matches_that_cannot_fit_are_refused(d, monkeypatch):
     for queries in points[:60].repeat(9, axis=0), None:
         with pytest.raises(MemoryError, match="smaller radius"):
             DenseEngine(points).search(queries, Within(9.0))
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+@pytest.mark.parametrize("value", [-9999, 9.97e36])
+def test_far_clusters_get_indexes_of_their_own(metric, value):
+    rng = np.random.default_rng(0)
+    rows = decaying(rng, 9030, 20)
+    rows[rng.random(len(rows)) < 0.3, 3] = value
+    rows[rng.random(len(rows)) < 0.002, 4] = value
+    points, queries = rows[30:], np.r_[rows[:30], rows[:5] / 2]
+    engine = DenseEngine(points, metric, "tree")
+    assert_exact(engine, points, queries, 5)
+    assert_exact(engine, points, queries[:9], 4000)  # more than a cluster holds
+    assert_exact(engine, points, queries, 5, np.flatnonzero(points[:, 3] == value))
+    if value == -9999:
+        assert len(engine._segments[0].planner.strategy.parts) >= 2

@@ -19,10 +19,10 @@ from eigenspace._search.quantised.layout import Layout
 from eigenspace._search.query import Nearest, Within
 
 
-def tree(d, widths, cell=64, homes=2, whole_rows=False):
+def tree(d, widths, tail=0, cell=64, homes=2, whole_rows=False):
     """Its queries change prefix at the slightest cause."""
     rates = (0.02,) * len(widths), (0.2,) * len(widths)
-    return Layout(d, widths, 0, *rates, cell, homes, whole_rows)
+    return Layout(d, widths, 0, *rates, tail, cell, homes, whole_rows)
 
 
 LAYOUTS = [
@@ -30,7 +30,8 @@ LAYOUTS = [
     Layout.flat(37)._replace(cell=256),
     tree(3, (4,)),
     tree(21, (16, 24), homes=1),
-    tree(70, (16, 32), cell=128, homes=3, whole_rows=True),
+    tree(70, (16, 32), tail=32, cell=128, homes=3, whole_rows=True),
+    tree(99, (16, 48), tail=84),
 ]
 
 
@@ -71,7 +72,7 @@ def test_other_metrics(kind, metric):
 
 @pytest.mark.parametrize("kind", ["noise", "largest codes", "halfway", "huge column"])
 def test_thousands_of_columns(kind, isa):
-    for layout in Layout.flat(2051), tree(2051, (64, 320), whole_rows=True):
+    for layout in Layout.flat(2051), tree(2051, (64, 304), tail=256, whole_rows=True):
         points, queries = drawn(kind, 130, layout.d)
         assert_exact(indexed(points, layout), points, queries, 3)
 
@@ -100,10 +101,11 @@ def loses_a_match(kinds, layouts, metric="sqeuclidean"):
     [
         {"weights": lambda margins: [(0, norm) for _, norm in margins.weights]},
         {"weights": lambda margins: [(error, 0) for error, _ in margins.weights]},
+        {"weights": lambda margins: [*margins.weights[:-1], (0, 0)]},
         {"row": 0},
         {"rounding": 0},
     ],
-    ids=["error", "norm", "row", "rounding"],
+    ids=["error", "norm", "tail", "row", "rounding"],
 )
 def test_without_a_margin_of_the_codes_a_match_is_lost(zeros, monkeypatch):
     for module in build, index:

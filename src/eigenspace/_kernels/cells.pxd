@@ -1,15 +1,17 @@
 cimport cython
+from libc.math cimport sqrtf
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int16_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.rows cimport Reach
-from eigenspace._kernels.tiles cimport es_code_tiles, es_prefix
+from eigenspace._kernels.tiles cimport es_code_tiles, es_prefix, es_probe
 
 cdef enum:
     MOST_PREFIXES = 8
     MOST_LEVELS = 7   # 16⁷ cells hold more points than a uint32 counts
-    MOST_HOMES = 16
+    MOST_HOMES = 64
+    TAIL_WORDS = 96   # of a query: a run of words, and a cache line of zeros after it
 
 
 # A whole row as a code times `step`: its squared norm, and how far it is from the row.
@@ -37,6 +39,13 @@ cdef class Cells:
     cdef float *norms                         # [prefix][slot]
     cdef float *slacks
     cdef float *centres                       # [cell][head]
+    # The heads from the shortest prefix on, as codes row by row; NULL if the longest is all of them.
+    cdef es_prefix tail
+    cdef ptrdiff_t tail_stride
+    cdef uint8_t *tail_codes
+    cdef float *tail_steps
+    cdef float *tail_margins                  # [prefix][slot]
+    cdef const float *zeros
     cdef int8_t *rows                         # [slot][padded], or NULL
     cdef WholeRow *row_terms
     # The tree over the cells, whose level 0 is their parents. There may be no levels.
@@ -56,8 +65,15 @@ cdef class Probes:
     cdef uint32_t *homes                      # [probe][home_count]: the cells to visit first
     cdef float *heads
     cdef float *tails                         # [probe][prefix], squared
+    cdef int32_t *tail_words                  # [probe][TAIL_WORDS]
+    cdef es_probe *tail_terms
     cdef int16_t *rows
     cdef WholeRow *row_terms
 
 
 cdef float least_step() noexcept nogil
+
+
+cdef inline float tail_margin(float slack, float tail, float coded_slack) noexcept nogil:
+    """A slack in which the squared norm of the tail gives way to the slack of its code."""
+    return sqrtf(max(slack * slack - tail, <float>0) + coded_slack * coded_slack)

@@ -7,7 +7,7 @@ the others no precision. simd/code_tiles.h has the other terms.
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
@@ -60,11 +60,25 @@ cdef inline float sum_of_squares(
 
 cdef void find_tails(Cells cells, const float *head, float *tails) noexcept nogil:
     cdef ptrdiff_t i, start, stop = cells.head
-    tails[cells.prefix_count - 1] = 0
-    for i in range(cells.prefix_count - 2, -1, -1):
-        start = cells.prefixes[i].width
-        tails[i] = tails[i + 1] + sum_of_squares(head + start, NULL, stop - start)
-        stop = start
+    cdef float total = 0
+    for i in range(cells.prefix_count - 1, -1, -1):
+        start = round_up(cells.prefixes[i].width, ES_LINE_FLOATS)
+        total += sum_of_squares(head + start, NULL, stop - start)
+        tails[i], stop = total, start
+
+
+cdef void encode_tail(
+    Cells cells, ptrdiff_t slot, const float *head, const float *tails
+) noexcept nogil:
+    cdef es_vector vector = es_vector(head + cells.prefixes[0].width, cells.zeros, least_step())
+    cdef float norm, slack, beyond = 0
+    cdef ptrdiff_t i, at
+    cells.tail_steps[slot] = cells.tiles.encode_point(
+        &vector, &cells.tail, &beyond, 1, cells.tail_codes + slot * cells.tail_stride, &norm, &slack, 0
+    )
+    for i in range(cells.prefix_count):
+        at = i * cells.slots + slot
+        cells.tail_margins[at] = tail_margin(cells.slacks[at], tails[i], slack)
 
 
 cdef void round_row(
@@ -129,6 +143,13 @@ cdef class Cells:
         self.norms = <float *>pins.vector(arrays["norms"], self.prefix_count * slots, 4)
         self.slacks = <float *>pins.vector(arrays["slacks"], self.prefix_count * slots, 4)
         self.centres = <float *>pins.vector(arrays["centres"], self.cells * self.head, 4)
+        if layout.tail:
+            self.tail.width, self.tail_stride = layout.tail, layout.tail_stride
+            self.tail.error_weight, self.tail.norm_weight = margins.weights[self.prefix_count]
+            self.tail_codes = <uint8_t *>pins.vector(arrays["tail_codes"], (count + 1) * self.tail_stride, 1)
+            self.tail_steps = <float *>pins.vector(arrays["tail_steps"], count, 4)
+            self.tail_margins = <float *>pins.vector(arrays["tail_margins"], self.prefix_count * slots, 4)
+            self.zeros = <float *>memset(pins.space(4 * ES_RUN), 0, 4 * ES_RUN)
         self.rows = <int8_t *>pins.vector(arrays.get("rows"), count * self.padded, 1)
         self.row_terms = <WholeRow *>pins.vector(arrays.get("row_terms"), 4 * count, 4)
         self.box_axes, self.centre_axes = layout.box_axes, layout.centre_axes
@@ -159,6 +180,7 @@ cdef class Cells:
         cdef es_vector vector = es_vector(NULL, NULL, least_step())
         cdef ptrdiff_t i, j, slot, cell
         cdef float *low
+        cdef int32_t *words
         cdef const float *row
         with nogil:
             for i in range(count):
@@ -176,10 +198,14 @@ cdef class Cells:
                         low[axes + j] = max(low[axes + j], vector.values[j])
                 find_tails(self, vector.values, tails)
                 self.steps[slot] = self.tiles.encode_point(
-                    &vector, self.prefixes, tails, self.prefix_count,
-                    <int32_t *>(self.codes + slot // ES_STRIP * self.stride) + slot % ES_STRIP,
-                    self.norms + slot, self.slacks + slot, self.slots, work,
+                    &vector, self.prefixes, tails, self.prefix_count, <uint8_t *>work,
+                    self.norms + slot, self.slacks + slot, self.slots,
                 )
+                words = <int32_t *>(self.codes + slot // ES_STRIP * self.stride) + slot % ES_STRIP
+                for j in range(self.prefixes[self.prefix_count - 1].width // 4):
+                    words[j * ES_STRIP] = work[j]
+                if self.tail_codes:
+                    encode_tail(self, slot, vector.values, tails)
                 for j in range(self.prefix_count):
                     self.norms[j * self.slots + slot] += extra[i]
                 if self.rows:
@@ -207,6 +233,9 @@ cdef class Probes:
         self.homes = <uint32_t *>pins.vector(homes, count * self.home_count, 4, True)
         self.heads = <float *>pins.space(4 * count * cells.head)
         self.tails = <float *>pins.space(4 * count * cells.prefix_count)
+        if cells.tail_codes:
+            self.tail_words = <int32_t *>pins.space(4 * count * TAIL_WORDS)
+            self.tail_terms = <es_probe *>pins.space(count * sizeof(es_probe))
         if cells.rows:
             self.rows = <int16_t *>pins.space(2 * count * cells.padded)
             self.row_terms = <WholeRow *>pins.space(count * sizeof(WholeRow))
@@ -219,11 +248,18 @@ cdef class Probes:
         cdef const float *rows = <float *>pins.vector(centred, count * cells.padded, 4)
         cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
         cdef const float *row
+        cdef es_vector vector = es_vector(NULL, cells.zeros, least_step())
         with nogil:
             for i in range(count):
                 at, row = start + i, rows + i * cells.padded
                 memcpy(self.heads + at * cells.head, heads + i * width, 4 * cells.head)
                 find_tails(cells, heads + i * width, self.tails + at * cells.prefix_count)
+                if self.tail_words:
+                    vector.values = heads + i * width + cells.prefixes[0].width
+                    memset(self.tail_words + at * TAIL_WORDS, 0, 4 * TAIL_WORDS)
+                    cells.tiles.encode_query(
+                        &vector, &cells.tail, 0, self.tail_words + at * TAIL_WORDS, self.tail_terms + at
+                    )
                 if self.rows:
                     round_row(
                         cells, row, <float>sqrt(sum_of_squares(row, NULL, cells.padded)) / <int>QUERY_NORM,

@@ -8,6 +8,7 @@ from eigenspace._kernels.operand cimport Pins
 cdef class Results:
     cdef Pins pins
     cdef ptrdiff_t count        # of queries
+    cdef readonly object bounds
     cdef double *worst          # no point further than this can be part of a query's result
     cdef ptrdiff_t *found
     cdef char *locks

@@ -3,6 +3,7 @@ from eigenspace._base.types import Array
 NO_ROW: int
 
 class Results:
+    bounds: Array
     shared: bool
 
 class TopK(Results):

@@ -109,10 +109,10 @@ cdef void sort_row(double *distances, int64_t *rows, ptrdiff_t size, char *work)
 
 
 cdef class Results:
-    """`bounds` holds, for each query, the furthest distance of interest. It is overwritten."""
+    """`bounds` holds, for each query, the furthest distance of interest. It is kept up to date."""
 
     def __cinit__(self, bounds, *_):
-        self.pins, self.count = Pins(), len(bounds)
+        self.pins, self.count, self.bounds = Pins(), len(bounds), bounds
         self.worst = <double *>self.pins.vector(bounds, self.count, 8, True)
         self.found = <ptrdiff_t *>self.pins.space((sizeof(ptrdiff_t) + 1) * self.count)
         self.locks = <char *>(self.found + self.count)

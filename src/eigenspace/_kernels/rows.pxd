@@ -28,9 +28,9 @@ cdef class Frame:
     cdef int term
     cdef double typical, rotation, rounding, floor
 
-    cdef double point(
-        self, Rows rows, ptrdiff_t row, ptrdiff_t column, ptrdiff_t count, float *out
+    cdef double centre(
+        self, Rows rows, ptrdiff_t row, bint is_query, ptrdiff_t column, ptrdiff_t count, float *out
     ) noexcept nogil
     cdef float offset(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
-    cdef double query(self, Rows rows, ptrdiff_t row, float *out, Reach *reach) noexcept nogil
+    cdef Reach reach(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
     cdef float limit(self, const Reach *reach, double worst) noexcept nogil

@@ -9,7 +9,9 @@ class Rows:
     def __init__(
         self, values: Array, type: int, term: int, normalised: bool, norms: Array | None
     ) -> None: ...
-    def measure(self, start: int, stop: int, out: Array | None) -> tuple[float, float]: ...
+    def measure(
+        self, start: int, stop: int, out: Array | None, origin: Array | None = None
+    ) -> tuple[float, float]: ...
 
 class Frame:
     def __init__(

@@ -25,6 +25,8 @@ LINE_FLOATS = ES_LINE_FLOATS
 cdef double NO_LIMIT = 1e37
 # What a defining sum can lose to underflow in each column, even if denormals are flushed.
 cdef double UNDERFLOW = 2.0 ** -1020
+# A norm below this has lost digits to underflow.
+cdef double SHORTEST = 1e-140
 
 
 @cython.final
@@ -41,22 +43,26 @@ cdef class Rows:
         self.data = self.pins.vector(values, self.count * self.width, es_type_size(type))
         self.norms = <double *>self.pins.vector(norms, self.count, 8)
 
-    def measure(self, ptrdiff_t start, ptrdiff_t stop, out):
-        """Write those rows' Euclidean norms to `out`, if given, summed in the defining order.
+    def measure(self, ptrdiff_t start, ptrdiff_t stop, out, origin=None):
+        """Write those rows' Euclidean norms to `out`, if given, summed in the defining order; or
+        their distances, once normalised, from a float64 `origin`.
 
         Returns the smallest and the largest, which is NaN if any is.
         """
         cdef Pins pins = Pins()
         cdef double *norms = <double *>pins.vector(out, stop, 8, True)
-        cdef double *zeros = <double *>pins.space(8 * self.width)
+        cdef const double *centre = <double *>pins.vector(origin, self.width, 8)
+        cdef bint divided = self.normalised and origin is not None
         cdef const es_distance_tiles *tiles = current_tiles().distances
         cdef double squares, smallest = INFINITY, largest = 0
         cdef ptrdiff_t i
+        if not centre:
+            centre = <double *>memset(pins.space(8 * self.width), 0, 8 * self.width)
         with nogil:
-            memset(zeros, 0, 8 * self.width)
             for i in range(start, stop):
                 squares = tiles.distance(
-                    zeros, self.data + i * self.stride, self.type, self.width, 1, ES_SQUARES
+                    centre, self.data + i * self.stride, self.type, self.width,
+                    self.norms[i] if divided and self.norms[i] else 1, ES_SQUARES,
                 )
                 if norms:
                     norms[i] = sqrt(squares)
@@ -80,12 +86,16 @@ cdef class Frame:
         self.frame.low, self.frame.high = bounds
         self.rotation, self.rounding, self.floor = margins
 
-    cdef double point(
-        self, Rows rows, ptrdiff_t row, ptrdiff_t column, ptrdiff_t count, float *out
+    cdef double centre(
+        self, Rows rows, ptrdiff_t row, bint is_query, ptrdiff_t column, ptrdiff_t count, float *out
     ) noexcept nogil:
-        """Write `count` columns of a point, padded, and return their sum of squares."""
+        """Write `count` columns of a row, padded, and return their sum of squares."""
         cdef es_frame frame = self.frame
-        cdef double factor = 1 / rows.norms[row] if rows.normalised and rows.norms[row] else 1
+        cdef double factor = 1
+        if rows.normalised and rows.norms[row]:
+            factor = 1 / rows.norms[row]
+        elif is_query and self.term == ES_PRODUCTS:
+            factor = query_factor(self, rows.norms[row])
         frame.origin += column
         return self.tiles.centre(
             rows.data + row * rows.stride + column * es_type_size(rows.type), rows.type, count,
@@ -100,24 +110,19 @@ cdef class Frame:
         cdef double size = norm * norm * (1 + self.rounding) + cross_margin(self) * squares
         return <float>-size if size < NO_LIMIT else -INFINITY
 
-    cdef double query(self, Rows rows, ptrdiff_t row, float *out, Reach *reach) noexcept nogil:
-        """Write a query, padded, and its reach. Return its sum of squares."""
-        cdef double unit = self.frame.unit, factor = 1, squares, norm
+    cdef Reach reach(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil:
+        """Of a query with that sum of squares in the frame."""
+        cdef double unit = self.frame.unit, factor, norm, scale
         if self.term != ES_PRODUCTS:
-            squares = self.point(rows, row, 0, rows.width, out)
-            reach.scale = unit * (1 + self.rotation + self.rounding)
-            reach.slip = 2 * self.rotation * sqrt(squares) + self.floor
-            return squares
-        if rows.norms[row] > 1e-140:
-            factor = self.typical / rows.norms[row]
-        squares = self.tiles.centre(
-            rows.data + row * rows.stride, rows.type, rows.width, factor, &self.frame, out
+            scale = unit * (1 + self.rotation + self.rounding)
+            return Reach(scale, 2 * self.rotation * sqrt(squares) + self.floor)
+        factor = query_factor(self, rows.norms[row])
+        norm, scale = max(rows.norms[row], SHORTEST) * factor * unit, 2 * (factor * unit) * unit
+        return Reach(
+            scale,
+            norm * norm * (1 + self.rounding) + cross_margin(self) * squares + self.floor
+            + scale * UNDERFLOW * rows.width,
         )
-        norm = max(rows.norms[row], 1e-140) * factor * unit
-        reach.scale = 2 * (factor * unit) * unit
-        reach.slip = norm * norm * (1 + self.rounding) + cross_margin(self) * squares + self.floor
-        reach.slip += reach.scale * UNDERFLOW * rows.width
-        return squares
 
     cdef float limit(self, const Reach *reach, double worst) noexcept nogil:
         """A point whose bound is above this is further than `worst`."""
@@ -140,7 +145,7 @@ cdef class Frame:
         cdef double squares
         with nogil:
             for i in range(count):
-                squares = self.point(rows, chosen[i], 0, rows.width, target + i * padded)
+                squares = self.centre(rows, chosen[i], False, 0, rows.width, target + i * padded)
                 pad(target + i * padded, rows.width, padded)
                 if extra:
                     extra[i] = self.offset(rows, chosen[i], squares)
@@ -152,9 +157,11 @@ cdef class Frame:
         cdef const uint32_t *chosen = <uint32_t *>pins.vector(numbers, count, 4)
         cdef float *target = <float *>pins.vector(out, count * padded, 4, True)
         cdef Reach *reach = <Reach *>pins.vector(reaches, 2 * count, 8, True)
+        cdef double squares
         with nogil:
             for i in range(count):
-                self.query(rows, chosen[i], target + i * padded, reach + i)
+                squares = self.centre(rows, chosen[i], True, 0, rows.width, target + i * padded)
+                reach[i] = self.reach(rows, chosen[i], squares)
                 pad(target + i * padded, rows.width, padded)
 
     def limits(self, reaches, worst):
@@ -164,6 +171,10 @@ cdef class Frame:
         for (reach.scale, reach.slip), distance in zip(reaches, worst):
             limits.append(self.limit(&reach, distance))
         return limits
+
+
+cdef inline double query_factor(Frame frame, double norm) noexcept nogil:
+    return frame.typical / norm if norm > SHORTEST else 1
 
 
 cdef inline double cross_margin(Frame frame) noexcept nogil:

@@ -4,6 +4,8 @@ from eigenspace._kernels.rows import Frame
 
 SPAN_FLOATS: int
 
-def scan(
-    reranker: Reranker, frame: Frame, start: int, stop: int, numbers: Array, margin: float
-) -> None: ...
+class Scan:
+    def __init__(
+        self, reranker: Reranker, frame: Frame, start: int, stop: int, margin: float
+    ) -> None: ...
+    def search(self, numbers: Array) -> None: ...

@@ -4,21 +4,24 @@ Differences are summed in float32, or under Manhattan as bytes, and a pair whose
 query's limit gets an exact distance.
 """
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from eigenspace._kernels.operand cimport Pins
-from eigenspace._kernels.rerank cimport Reranker, prefetch_point
-from eigenspace._kernels.rows cimport Frame, Reach
+from eigenspace._kernels.rerank cimport Reranker, prefetch_row
+from eigenspace._kernels.rows cimport Frame, Reach, Rows
 from eigenspace._kernels.tiles cimport (
     ES_ABSOLUTES,
     ES_BLOCK,
     ES_CACHE_LINE,
     ES_LINE_FLOATS,
+    ES_SCANNED_POINTS,
     ES_SCANNED_QUERIES,
     es_gaps,
+    es_type_size,
     lowest_bit,
     round_up,
 )
@@ -26,6 +29,7 @@ from eigenspace._kernels.tiles cimport (
 cdef enum:
     # Points whose sums are gathered before any is measured, so that the best can go first.
     GATHERED = 512
+    LD = 528
     # Bytes of a row in one call of the tile. Four queries' then stay in the first-level cache, and
     # a block of points' in the second.
     SPAN_BYTES = 2048
@@ -33,96 +37,122 @@ cdef enum:
 SPAN_FLOATS = SPAN_BYTES // 4
 
 
-def scan(Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, numbers, double margin):
-    """Search the points with these uint32 numbers for queries `start:stop`.
+@cython.final
+cdef class Scan:
+    """One thread's scan for queries `start:stop`. `margin` multiplies the measured error of bytes."""
 
-    `margin` multiplies the measured error of a row of bytes.
-    """
-    cdef Pins pins = Pins()
-    cdef bint in_bytes = frame.term == ES_ABSOLUTES
-    cdef ptrdiff_t size = 1 if in_bytes else 4, width = reranker.points.width
-    cdef ptrdiff_t total = len(numbers), count = stop - start
-    cdef ptrdiff_t queries = round_up(count, ES_SCANNED_QUERIES), first = 0, block, column, i, j
-    cdef const uint32_t *rows = <uint32_t *>pins.vector(numbers, total, 4)
-    cdef es_gaps gaps
-    # An odd number of lines apart, so that neighbouring rows use different cache sets.
-    gaps.query_stride = round_up(width * size, ES_CACHE_LINE) | ES_CACHE_LINE
-    gaps.point_stride = min(gaps.query_stride, <ptrdiff_t>SPAN_BYTES + ES_CACHE_LINE)
-    gaps.ld = GATHERED + ES_LINE_FLOATS
-    cdef char *asked = pins.space(queries * gaps.query_stride)
-    cdef char *points = pins.space(ES_BLOCK * gaps.point_stride)
-    cdef float *line = <float *>pins.space(4 * round_up(width, ES_LINE_FLOATS) * in_bytes)
-    cdef float *sums = <float *>pins.space(4 * queries * gaps.ld)
-    cdef Reach *reaches = <Reach *>pins.space(count * sizeof(Reach))
-    cdef double sizes[GATHERED]  # of each point: its sum of squares, or its error as bytes
-    cdef float offsets[GATHERED]
-    cdef ptrdiff_t span, filled, gathered, row
-    cdef char *target
-    gaps.points = points
-    with nogil:
-        memset(asked, 0, queries * gaps.query_stride)
-        memset(points, 0, ES_BLOCK * gaps.point_stride)
-        for i in range(count):
-            target = asked + i * gaps.query_stride
-            frame.query(
-                reranker.queries, start + i, line if in_bytes else <float *>target, reaches + i
+    cdef Pins pins
+    cdef Reranker reranker
+    cdef Frame frame
+    cdef bint in_bytes
+    cdef double margin
+    cdef ptrdiff_t start, count, padded, span, stride
+    cdef char *queries  # a span of each, `stride` apart
+    cdef char *points   # the same, of a block
+    cdef float *line
+    cdef float *sums    # [query][LD]
+    # Of each query and point: its sum of squares in the frame, or its error as bytes.
+    cdef double *query_sizes
+    cdef double point_sizes[GATHERED]
+
+    def __cinit__(self, Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, double margin):
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t size = 1 if frame.term == ES_ABSOLUTES else 4
+        self.pins, self.reranker, self.frame, self.margin = pins, reranker, frame, margin
+        self.in_bytes, self.start, self.count = size == 1, start, stop - start
+        self.padded = round_up(self.count, ES_SCANNED_QUERIES)
+        self.span = min(reranker.points.width, SPAN_BYTES // size)
+        # An odd number of lines apart, so that neighbouring rows use different cache sets.
+        self.stride = round_up(self.span * size, ES_CACHE_LINE) | ES_CACHE_LINE
+        size = (self.padded + ES_BLOCK) * self.stride
+        self.queries = <char *>memset(pins.space(size), 0, size)
+        self.points = self.queries + self.padded * self.stride
+        self.line = <float *>pins.space(4 * SPAN_BYTES)
+        self.sums = <float *>pins.space(4 * self.padded * LD)
+        self.query_sizes = <double *>pins.space(8 * self.count)
+
+    def search(self, numbers):
+        """Offer the points with these uint32 numbers."""
+        cdef Pins pins = Pins()
+        cdef ptrdiff_t total = len(numbers), first = 0, count
+        cdef const uint32_t *rows = <uint32_t *>pins.vector(numbers, total, 4)
+        with nogil:
+            while first < total:
+                count = min(<ptrdiff_t>GATHERED, total - first)
+                self.gather(rows + first, count, not first or self.span < self.reranker.points.width)
+                self.offer(rows + first, count)
+                first += count
+
+    cdef double convert(
+        self, Rows rows, ptrdiff_t row, bint is_query, ptrdiff_t column, ptrdiff_t span, char *out
+    ) noexcept nogil:
+        """Write a span of a row, padded to whole cache lines, and return its size."""
+        if not self.in_bytes:
+            return self.frame.centre(rows, row, is_query, column, span, <float *>out)
+        self.frame.centre(rows, row, is_query, column, span, self.line)
+        memset(out + round_up(span, ES_CACHE_LINE) - ES_CACHE_LINE, 0, ES_CACHE_LINE)
+        return self.frame.tiles.round_bytes(self.line, round_up(span, ES_LINE_FLOATS), <uint8_t *>out)
+
+    cdef int gather(self, const uint32_t *rows, ptrdiff_t count, bint with_queries) except -1 nogil:
+        """Fill `sums` for these points. Queries of one span need converting only once."""
+        cdef ptrdiff_t width = self.reranker.points.width, column = 0, span, block, filled, i
+        cdef ptrdiff_t size = es_type_size(self.reranker.points.type)
+        cdef es_gaps gaps = es_gaps(NULL, self.points, NULL, self.stride, self.stride, LD, 0, 0)
+        memset(self.sums, 0, 4 * self.padded * LD)
+        memset(self.point_sizes, 0, 8 * count)
+        memset(self.query_sizes, 0, 8 * self.count * with_queries)
+        while column < width:
+            span = min(self.span, width - column)
+            gaps.bytes = round_up(span if self.in_bytes else 4 * span, ES_CACHE_LINE)
+            for i in range(self.count * with_queries):
+                self.query_sizes[i] += self.convert(
+                    self.reranker.queries, self.start + i, True, column, span,
+                    self.queries + i * self.stride,
+                )
+            block = 0
+            while block < count:
+                filled = min(<ptrdiff_t>ES_BLOCK, count - block)
+                for i in range(block, block + filled):
+                    prefetch_row(
+                        self.reranker.points.data + column * size
+                        + rows[min(i + 2, count - 1)] * self.reranker.points.stride, span * size,
+                    )
+                    self.point_sizes[i] += self.convert(
+                        self.reranker.points, rows[i], False, column, span,
+                        self.points + (i - block) * self.stride,
+                    )
+                gaps.count = round_up(filled, ES_SCANNED_POINTS)
+                for i in range(self.padded // ES_SCANNED_QUERIES):
+                    gaps.queries = self.queries + i * ES_SCANNED_QUERIES * self.stride
+                    gaps.sums = self.sums + i * ES_SCANNED_QUERIES * LD + block
+                    if self.in_bytes:
+                        self.frame.tiles.absolute_gaps(&gaps)
+                    else:
+                        self.frame.tiles.squared_gaps(&gaps)
+                self.reranker.spend(self.padded * filled * gaps.bytes // 16)
+                block += filled
+            column += span
+        return 0
+
+    cdef int offer(self, const uint32_t *rows, ptrdiff_t count) except -1 nogil:
+        cdef float offsets[GATHERED]
+        cdef ptrdiff_t padded = round_up(count, ES_BLOCK), i
+        cdef Reach reach
+        for i in range(padded):
+            offsets[i] = (
+                INFINITY if i >= count
+                else <float>(-self.margin * self.point_sizes[i]) if self.in_bytes
+                else self.frame.offset(self.reranker.points, rows[i], self.point_sizes[i])
             )
-            if in_bytes:
-                reaches[i].slip += margin * round_bytes(frame, line, width, target)
-
-        while first < total:
-            gathered = min(<ptrdiff_t>GATHERED, total - first)
-            memset(sums, 0, 4 * queries * gaps.ld)
-            memset(sizes, 0, sizeof(sizes))
-            column = 0
-            while column < width:
-                span = min(SPAN_BYTES // size, width - column)
-                gaps.bytes = round_up(span * size, ES_CACHE_LINE)
-                for block in range((gathered + ES_BLOCK - 1) // ES_BLOCK):
-                    block *= ES_BLOCK
-                    filled = min(<ptrdiff_t>ES_BLOCK, gathered - block)
-                    for j in range(block, block + filled):
-                        row, target = rows[first + j], points + (j - block) * gaps.point_stride
-                        if not column and first + j + 2 < total:
-                            prefetch_point(reranker, rows[first + j + 2])
-                        if in_bytes:
-                            frame.point(reranker.points, row, column, span, line)
-                            sizes[j] += round_bytes(frame, line, span, target)
-                        else:
-                            sizes[j] += frame.point(
-                                reranker.points, row, column, span, <float *>target
-                            )
-                    gaps.count = round_up(filled, 2)
-                    for i in range(queries // ES_SCANNED_QUERIES):
-                        i *= ES_SCANNED_QUERIES
-                        gaps.queries = asked + i * gaps.query_stride + column * size
-                        gaps.sums = sums + i * gaps.ld + block
-                        if in_bytes:
-                            frame.tiles.absolute_gaps(&gaps)
-                        else:
-                            frame.tiles.squared_gaps(&gaps)
-                    reranker.spend(queries * filled * gaps.bytes // 16)
-                column += span
-
-            for j in range(round_up(gathered, ES_BLOCK)):
-                offsets[j] = (
-                    INFINITY if j >= gathered else <float>(-margin * sizes[j]) if in_bytes
-                    else frame.offset(reranker.points, rows[first + j], sizes[j])
-                )
-            for i in range(count):
-                rerank(
-                    reranker, frame, start + i, reaches + i, sums + i * gaps.ld, offsets,
-                    round_up(gathered, ES_BLOCK), rows + first,
-                )
-            first += gathered
-
-
-cdef inline float round_bytes(
-    Frame frame, const float *line, ptrdiff_t width, char *out
-) noexcept nogil:
-    cdef ptrdiff_t padded = round_up(width, ES_LINE_FLOATS)
-    memset(out + round_up(width, ES_CACHE_LINE) - ES_CACHE_LINE, 0, ES_CACHE_LINE)
-    return frame.tiles.round_bytes(line, padded, <uint8_t *>out)
+        for i in range(self.count):
+            reach = self.frame.reach(self.reranker.queries, self.start + i, self.query_sizes[i])
+            if self.in_bytes:
+                reach.slip += self.margin * self.query_sizes[i]
+            rerank(
+                self.reranker, self.frame, self.start + i, &reach, self.sums + i * LD, offsets,
+                padded, rows,
+            )
+        return 0
 
 
 cdef int rerank(

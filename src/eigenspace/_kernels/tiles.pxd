@@ -9,6 +9,7 @@ cdef extern from "tiles.h" nogil:
         ES_MOST_ROWS, ES_REFLECTED, ES_BYTE_HEAD, ES_CACHE_LINE
         ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS, ES_LINE_FLOATS, ES_SCANNED_QUERIES, ES_SCANNED_POINTS
         ES_CODE_BIAS, ES_RUN, ES_STRIP, ES_BLOCK, ES_MOST_CELL, ES_SIFTED, ES_RUN_WORDS, ES_FAN
+        ES_BOUNDS
 
     ctypedef struct es_block:
         char *data
@@ -101,6 +102,7 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_probe:
         float step, norm, slack, limit
+        int marked
 
     ctypedef struct es_cell:
         const uint8_t *codes
@@ -110,16 +112,27 @@ cdef extern from "tiles.h" nogil:
         const float *limits
         ptrdiff_t stride, points, width
 
+    ctypedef struct es_tails:
+        const int8_t *query
+        const uint8_t *codes
+        const float *steps
+        const float *slacks
+        const float *margins
+        const float *bounds
+        ptrdiff_t stride, width
+        float step, slack, margin, threshold
+
     ctypedef struct es_code_tiles:
         int rate
         float (*encode_point)(
-            const es_vector *, const es_prefix *, const float *, ptrdiff_t, int32_t *, float *,
-            float *, ptrdiff_t, int32_t *,
+            const es_vector *, const es_prefix *, const float *, ptrdiff_t, uint8_t *, float *,
+            float *, ptrdiff_t,
         ) nogil
         void (*encode_query)(
             const es_vector *, const es_prefix *, float, int32_t *, es_probe *
         ) nogil
-        void (*sift)(const es_cell *, const int32_t *, const es_probe *, int, void *, void *) nogil
+        void (*sift)(const es_cell *, const int32_t *, es_probe *, int, void *, void *) nogil
+        void (*refine)(const es_tails *, uint64_t *, ptrdiff_t) nogil
         void (*box_distances)(const float *, const float *, ptrdiff_t, float *) nogil
         void (*centre_distances)(const float *, const float *, ptrdiff_t, float *) nogil
         float (*largest)(const float *, ptrdiff_t) nogil

@@ -6,6 +6,7 @@ from eigenspace._kernels.rows import Frame
 class Walk:
     pairs: int
     products: int
+    refined: int
     passed: int
     def __init__(
         self, reranker: Reranker, frame: Frame, probes: Probes, positions: Array

@@ -1,4 +1,4 @@
-"""The search through cells: boxes, then 8-bit heads, then int8 rows, then exact distances.
+"""The search through cells: boxes, prefixes of heads, their tails, int8 rows, and exact distances.
 
 Each step drops a pair only if a lower bound on its distance is beyond the query's limit, which
 falls as better points are found. So a query first visits its *homes*, the cells most likely to hold
@@ -9,17 +9,26 @@ the cache.
 cimport cython
 from libc.math cimport sqrtf
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from eigenspace._kernels.cells cimport MOST_PREFIXES, Cells, Probes, WholeRow, least_step
+from eigenspace._kernels.cells cimport (
+    MOST_PREFIXES,
+    TAIL_WORDS,
+    Cells,
+    Probes,
+    WholeRow,
+    least_step,
+    tail_margin,
+)
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.rerank cimport AHEAD, Reranker, is_wanted, prefetch_point, prefetch_row
 from eigenspace._kernels.rows cimport Frame, Reach
 from eigenspace._kernels.split cimport sort_key
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
+    ES_BOUNDS,
     ES_FAN,
     ES_MOST_CELL,
     ES_PRODUCTS,
@@ -30,6 +39,7 @@ from eigenspace._kernels.tiles cimport (
     es_cell,
     es_code_tiles,
     es_probe,
+    es_tails,
     es_vector,
     lowest_bit,
     prefetch,
@@ -98,8 +108,8 @@ cdef class Walk:
     cdef const Reach *point_reaches
     cdef const uint32_t *point_homes
     cdef ptrdiff_t own_cell
-    # Pairs that met in a tile, the sum of their widths, and those that passed.
-    cdef readonly ptrdiff_t pairs, products, passed
+    # Pairs that met in a tile, the sum of their widths, those refined, and those that passed.
+    cdef readonly ptrdiff_t pairs, products, refined, passed
 
     def __cinit__(self, Reranker reranker, Frame frame, Probes probes, positions):
         cdef Pins pins = Pins()
@@ -112,7 +122,7 @@ cdef class Walk:
         self.lists = <uint32_t *>pins.space(4 * count * (cells.levels + 3))
         self.box_distances = <float *>pins.space(4 * count * cells.levels * ES_FAN)
         self.candidates = <Candidate *>pins.space((BATCH + ES_SIFTED * cells.size) * sizeof(Candidate))
-        self.bounds = <float *>pins.space(4 * ES_SIFTED * ES_MOST_CELL)
+        self.bounds = <float *>pins.space(4 * ES_SIFTED * ES_BOUNDS)
         i = 4 * ES_SIFTED * ES_RUN_WORDS * ((cells.head + ES_RUN - 1) // ES_RUN)
         self.words = <int32_t *>memset(pins.space(i), 0, i)
         for i in range(count):
@@ -121,14 +131,15 @@ cdef class Walk:
             self.lists[2 * count + i] = i
 
     def visit_homes(self):
-        """The nearest home first, then the others."""
+        """In a few rounds, the nearest first."""
         cdef Pins pins = Pins()
-        cdef ptrdiff_t homes = self.probes.home_count
+        cdef ptrdiff_t homes = self.probes.home_count, start = 0
         cdef uint64_t *keys = <uint64_t *>pins.space(8 * self.count * homes)
         self.at_home = True
         with nogil:
-            self.visit_some_homes(keys, 0, min(1, homes))
-            self.visit_some_homes(keys, min(1, homes), homes)
+            while start < homes:
+                self.visit_some_homes(keys, start, min(3 * start + 1, homes))
+                start = 3 * start + 1
         self.at_home = False
 
     def visit_others(self, claimed=None):
@@ -288,9 +299,9 @@ cdef class Walk:
     ) except -1 nogil:
         """List the cell's points that pass for up to a tile of queries."""
         cdef es_vector vector = es_vector(NULL, self.cells.centres + number * self.cells.head, least_step())
-        cdef ptrdiff_t first = number * self.cells.size, before, i
+        cdef ptrdiff_t first = number * self.cells.size, i
         cdef ptrdiff_t wanted = 0 if self.point_limits else self.reranker.results.wanted()
-        cdef bint unlimited = False
+        cdef ptrdiff_t marked
         cdef Member *member
         for i in range(count):
             member = self.members + active[i]
@@ -301,31 +312,47 @@ cdef class Walk:
                 self.words + i * ES_RUN_WORDS, self.sides + i,
             )
             self.sides[i].limit = member.limit
-            unlimited |= wanted and self.reranker.results.missing(member.query)
-        self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds if unlimited else NULL)
+        self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds)
         for i in range(count):
-            member, before = self.members + active[i], self.waiting
-            if unlimited and self.reranker.results.missing(member.query):
+            member = self.members + active[i]
+            marked = self.sides[i].marked
+            if marked and wanted and (
+                self.reranker.results.missing(member.query)
+                or marked > max(cell.points // 2, 8 * wanted)  # the limit may be far too loose
+            ):
                 self.seed(i, member, first, cell.points)
+            if marked and self.cells.tail_codes:
+                self.refined += marked
+                self.refine(i, member, prefix, first, cell)
+            if marked:
                 self.list_marked(i, active[i], first, cell.points)
-                continue
-            self.list_marked(i, active[i], first, cell.points)
             if not self.at_home:
-                self.adapt(member, prefix, cell.points, self.waiting - before)
-            if wanted and self.waiting - before > max(cell.points // 2, 4 * wanted):
-                # The limit may be far too loose.
-                self.waiting = before
-                self.tiles.sift(
-                    cell, self.words + i * ES_RUN_WORDS, self.sides + i, 1, self.marks + i,
-                    self.bounds + i * ES_MOST_CELL,
-                )
-                self.seed(i, member, first, cell.points)
-                self.list_marked(i, active[i], first, cell.points)
+                self.adapt(member, prefix, cell.points, marked)
         return 0
+
+    cdef inline void refine(
+        self, ptrdiff_t i, const Member *member, ptrdiff_t prefix, ptrdiff_t first, const es_cell *cell
+    ) noexcept nogil:
+        """Unmark the points that their tails rule out."""
+        cdef ptrdiff_t skipped = cell.width - self.cells.prefixes[0].width
+        cdef const es_probe *coded = self.probes.tail_terms + member.probe
+        cdef es_tails tails
+        tails.query = <int8_t *>(self.probes.tail_words + member.probe * TAIL_WORDS + 1) + skipped
+        tails.stride, tails.width = self.cells.tail_stride, self.cells.tail.width - skipped
+        tails.codes = self.cells.tail_codes + first * tails.stride + skipped
+        tails.steps, tails.slacks = self.cells.tail_steps + first, cell.slacks
+        tails.margins = self.cells.tail_margins + prefix * self.cells.slots + first
+        tails.bounds = self.bounds + i * ES_BOUNDS
+        tails.step, tails.slack = coded.step, self.sides[i].slack
+        tails.margin = tail_margin(
+            tails.slack, self.probes.tails[member.probe * self.cells.prefix_count + prefix], coded.slack
+        )
+        tails.threshold = (0 if cell.limits else member.limit) - self.sides[i].norm
+        self.tiles.refine(&tails, self.marks[i], cell.points // ES_BLOCK)
 
     cdef void seed(self, ptrdiff_t i, Member *member, ptrdiff_t first, ptrdiff_t count) noexcept nogil:
         """Let the likeliest points set a limit, and mark the others that are within it."""
-        cdef float *bounds = self.bounds + i * ES_MOST_CELL
+        cdef float *bounds = self.bounds + i * ES_BOUNDS
         self.reranker.seed(member.query, bounds, count, self.cells.order, first)
         self.set_limit(member)
         self.reranker.tiles.mark(bounds, count, member.limit - self.sides[i].norm, self.marks[i])

@@ -15,6 +15,10 @@ _WORK_PER_CYCLE = 16
 FRAME_SETUP, CODES_SETUP, TREE_SETUP = 2.5e5, 3e5, 3e6
 # The comparison that ends a pair's turn in the 8-bit tile.
 PAIR = 0.5
+# Encoding a query for a cell, and reading its marks: for a query's first coordinates, and for each.
+ENTRY, ENTRY_COLUMN = 180, 1.2
+# Preparing a query, finding its first limit, and sorting its results.
+QUERY = 5000
 
 
 def threads(cycles: float) -> int:
@@ -36,9 +40,14 @@ def rerank(d: int) -> float:
     return 110 + d
 
 
+def tail(width: int) -> float:
+    """A candidate against the code of its tail."""
+    return 16 + 1.5 * width * product()
+
+
 def whole_row(d: int) -> float:
     """A candidate against its int8 row."""
-    return 45 + d / 6
+    return 70 + d / 5
 
 
 def centring(d: int) -> float:
@@ -52,7 +61,7 @@ def scanned_pair(d: int, in_bytes: bool) -> float:
 
 def selection(k: int, d: int) -> float:
     """What any filter spends on one query's own results."""
-    return 1000 + 4 * k * rerank(d)
+    return QUERY + 4 * k * rerank(d)
 
 
 def projection(d: int, axes: int) -> float:
@@ -69,6 +78,6 @@ def kd_tree(n: int, d: int) -> float:
     return 1e5 + n * (6 + 1.5 * d) * math.log2(n + 1)
 
 
-def kd_point(d: int) -> float:
-    """A point that a k-d tree measures, with its share of the boxes."""
-    return 3 + 0.6 * d
+def kd_point(d: int, itemsize: int) -> float:
+    """A point that a k-d tree measures, with its share of the boxes. float32 is filtered first."""
+    return 6 if itemsize <= 4 else 1.4 * d

@@ -17,8 +17,8 @@ geometry's, which only makes the bound safer.
 
 **Inner products.** `-2·q·x = ‖q - x‖² - ‖x‖² - ‖q‖²`, for `q` at any length. So the same filters
 serve, with `-‖x‖²` as each point's *offset* and `‖q‖²` in the limit. Here `‖b‖` is not bounded by
-the limit, but `‖z_a - z_b‖² ≤ D² + 6.2·(rotation + rounding)·(‖a‖² + ‖b‖²)`, and each side carries its
-own share.
+the limit, but `‖z_a - z_b‖² ≤ D² + 6.2·(rotation + rounding)·(‖a‖² + ‖b‖²)`, and each side carries
+its own share.
 
 **Manhattan.** The frame spreads the usual values over 0 to 255, and rows are rounded to bytes. The
 sum of each row's rounding errors is measured, and taken off the sum of differences.

@@ -34,6 +34,7 @@ class Job:
     """
 
     k: int  # results that each query has, or is guessed to have
+    with_sums = True  # if not, a strategy may leave them out of its matches
 
     def __init__(self, queries: Points, bounds: Array, allowed: Array | None = None) -> None:
         self.queries, self.bounds, self.allowed = queries, bounds, allowed
@@ -93,9 +94,9 @@ class RadiusJob(Job):
             search(self, results)
         except OverflowError:
             raise MemoryError(
-                f"The points within that radius need more than {describe_bytes(most * _MATCH_BYTES)}"
-                ", which is all that this process can have. Use a smaller radius, or search in "
-                "batches."
+                "The points within that radius need more than the "
+                f"{describe_bytes(most * _MATCH_BYTES)} that this process can have. "
+                "Use a smaller radius, or search in batches."
             ) from None
         indptr = np.zeros(count + 1, np.int64)
         results.counts(indptr[1:])

@@ -55,8 +55,9 @@ class NarrowTree:
     def measure(self, job: Job) -> None:
         """Set `query_cost` from the points that this job's queries meet."""
         k, d = min(job.k, len(self._points)), self._points.values.shape[1]
-        met = self._tree.work(_coordinates(job.queries), k)
-        self.query_cost = 500 + 100 * k + met * costs.kd_point(d)
+        queries = _coordinates(job.queries)
+        met = self._tree.work(queries, k)
+        self.query_cost = 1000 + 60 * k + met * costs.kd_point(d, queries.itemsize)
 
     def search(self, job: Job) -> Matches:
         if _has_zero_direction(job.queries):
@@ -64,4 +65,4 @@ class NarrowTree:
         queries = None if job.queries is self._points else _coordinates(job.queries)
         if isinstance(job, NearestJob):
             return Matches.from_table(*self._tree.nearest(queries, job.k, job.allowed))
-        return self._tree.within(queries, job.bounds, job.allowed)
+        return self._tree.within(queries, job.bounds, job.allowed, with_distances=job.with_sums)

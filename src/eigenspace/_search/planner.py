@@ -14,20 +14,20 @@ import numpy as np
 from .._base.execution import unreported
 from .._base.memory import require_memory
 from .._base.types import Array
-from .._kernels.rows import ABSOLUTES
+from .._kernels.rows import ABSOLUTES, SQUARES
 from . import costs
 from .frame import Frame
 from .jobs import Job, NearestJob, Strategy
 from .narrow import NarrowTree
-from .quantised import build, plan
+from .quantised import build, plan, regions
 from .quantised.duplicates import distinct_rows
-from .quantised.index import QuantisedIndex
+from .quantised.index import QuantisedIndex, flat_cost
 from .quantised.layout import MOST_COLUMNS, Layout
 from .scan import Scan
 from .store import Points
 
 # Up to this many columns a k-d tree is the best on any data; up to the second it is tried.
-_NARROW, _WIDEST_KD_TREE = 8, 16
+_NARROW, _WIDEST_KD_TREE = 6, 16
 # Beyond this many columns, 8-bit codes of unrotated rows tell near from far too seldom.
 _WIDEST_FLAT = 4096
 # Queries whose searches are counted, and the neighbours that they may hold between them.
@@ -38,6 +38,8 @@ _PLANNING_SHARE = 0.07
 _LEAST_GAIN = 0.1
 # After a tree was found not to help, the work must grow this many times before another look.
 _PATIENCE = 8
+# A far cluster with fewer points than this gets flat codes.
+_SMALL_REGION = 4096
 # Neighbours that a structure is laid out for when it is built before any query.
 _USUAL_K = 10
 # The queries that points must expect when they are to be built before any.
@@ -68,12 +70,12 @@ class Planner:
         self._queries = 0  # answered, or about to be
         self._work = 0.0  # cycles that they took, or would have with the present strategy
         self._next_look = 0.0
-        self._coded = False
+        self._kd_tried = self._flat_tried = self._counted = False
         self._distinct: tuple[Array, Array | None] | None = None
         _planners.add(self)
 
     def choose(self, job: Job, allowed: int) -> Strategy:
-        """The strategy for a job that allows so many points. Other threads' builds are not awaited."""
+        """The strategy for a job that allows so many points. It waits for no other thread."""
         if job.allowed is not None and self._scan.cost(len(job), allowed) < self._least(len(job)):
             return self._scan
         if not self.settled and self._building.acquire(blocking=False):
@@ -87,7 +89,7 @@ class Planner:
 
     def adopt(self, strategy: Strategy) -> None:
         """Start from a strategy that an earlier planner built on these points."""
-        self.strategy, self._coded = strategy, True
+        self.strategy, self._kd_tried, self._flat_tried = strategy, True, True
 
     def build(self, queries: int = _MANY) -> None:
         """Build now what so many queries like the points would, and nothing later."""
@@ -95,7 +97,7 @@ class Planner:
         job = NearestJob(points, np.full(len(points), np.inf), None, min(len(points), _USUAL_K))
         with self._building:
             if not self.settled:
-                self._queries, self._work = queries, self.strategy.cost(1) * queries
+                self._queries, self._work = queries, self._each() * queries
                 self._improve(job)
             self.settled = True
 
@@ -105,75 +107,74 @@ class Planner:
             return self.strategy.cost(queries)
         return self._scan.cost(queries) / 8
 
+    def _each(self) -> float:
+        """The cycles of one query among many."""
+        return self.strategy.cost(_MANY) / _MANY
+
     def _improve(self, job: Job) -> None:
-        n, d = self._points.values.shape
+        points = self._points
+        n, d = points.values.shape
         try:
             with unreported():
-                if not self._coded and self._trees and self._suits_kd_tree():
-                    if self._work > 1.5 * costs.kd_tree(n, d):
-                        self._try_kd_tree(job)
-                elif self._points.metric.term == ABSOLUTES or d > MOST_COLUMNS:
-                    self.settled = True
-                else:
-                    self._try_codes(job)
+                narrow = d <= _WIDEST_KD_TREE and self._trees and not self._kd_tried
+                if narrow and NarrowTree.suits(points):
+                    if self._work < 1.5 * costs.kd_tree(n, d):
+                        return
+                    self._try_kd_tree(job)
+                self._kd_tried = True
+                self.settled |= points.metric.term == ABSOLUTES or d > MOST_COLUMNS
+                if not self.settled and (self._flat_tried or self._try_flat()):
+                    self._consider_tree(job)
         except MemoryError:  # what is there still works
             self.settled = True
-
-    def _suits_kd_tree(self) -> bool:
-        return self._points.values.shape[1] <= _WIDEST_KD_TREE and NarrowTree.suits(self._points)
 
     def _try_kd_tree(self, job: Job) -> None:
         self._require(NarrowTree.bytes_needed(self._points))
         tree = NarrowTree(self._points)
         if self._points.values.shape[1] <= _NARROW:
             self.strategy, self.settled = tree, True
-            return
-        tree.measure(self._pilots(job))
-        self._adopt_if_quicker(tree)
-        self._coded = True  # from here on, codes compete with it
-        self._improve(job)
-
-    def _try_codes(self, job: Job) -> None:
-        n, d = self._points.values.shape
-        flat = Layout.flat(d)
-        if self.strategy is self._scan and not self._next_look and d <= _WIDEST_FLAT:
-            coded = self._queries * (
-                n * (d * costs.product() + costs.PAIR) + costs.selection(10, d)
-            )
-            if self._work - coded < build.cost(flat, n):
-                return
-            self.strategy = self._built(Frame.fitted(self._points), flat)
-            self._work = self.strategy.cost(1) * self._queries if len(job) == 1 else coded
-        self._coded = True
-        looking = costs.principal_axes(plan.sample_size(n, d, True), d)
-        looking += self.strategy.cost(_PILOTS)
-        self._next_look = self._next_look or looking / _PLANNING_SHARE
-        work = max(self._work, getattr(self.strategy, "spent", 0))
-        if work >= self._next_look or len(
-            job
-        ) * _PLANNING_SHARE > 2 * _PILOTS > self._queries - len(job):
-            self._look(job)
-
-    def _look(self, job: Job) -> None:
-        """Count what the present strategy costs, and build a tree if that would pay."""
-        n, d = self._points.values.shape
-        pilots, present = self._pilots(job), self.strategy
-        if isinstance(present, QuantisedIndex):
-            found = present.measure(pilots)
-            if self._scan.cost(_MANY) < present.cost(_MANY):
-                self.strategy = self._scan
         else:
-            found = present.search(pilots)
-        worst = found.table()[0][:, -1] if isinstance(pilots, NearestJob) else pilots.bounds
-        each = self.strategy.cost(_MANY) / _MANY
-        self._work = max(self._work, each * self._queries)
-        if not self._trees:
-            self.settled = True
+            tree.measure(self._pilots(job))
+            self._adopt_if_quicker(tree)
+            self._work = self._each() * self._queries
+
+    def _try_flat(self) -> bool:
+        """Build flat codes if they would pay. Return whether that question is closed."""
+        n, d = self._points.values.shape
+        layout, coded = Layout.flat(d), self._queries * flat_cost(n, d, d)
+        if d <= _WIDEST_FLAT and coded < self._work:
+            if self._work - coded < build.cost(layout, n):
+                return False
+            self.strategy = self._built(
+                self._distinct_rows()[0], Frame.fitted(self._points), layout
+            )
+            self._work = coded
+        self._flat_tried = self.strategy is not self._scan or d > _WIDEST_FLAT
+        return self._flat_tried
+
+    def _consider_tree(self, job: Job) -> None:
+        n, d = self._points.values.shape
+        if not self._next_look:
+            looking = costs.principal_axes(plan.sample_size(n, d, True), d)
+            self._next_look = (looking + self.strategy.cost(_PILOTS)) / _PLANNING_SHARE
+        # A large job must not run on a guess: if the codes let much pass, it would be far too slow.
+        on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > 2 * _PILOTS
+        if self._work < self._next_look and not on_a_guess:
+            return
+        pilots = self._pilots(job)
+        pilot = plan.Pilot(pilots.queries, self._count(pilots))
+        self.settled = not self._trees
         if self.settled or self._work < self._next_look:
             return
-        pilot, frame = plan.Pilot(pilots.queries, worst), Frame.fitted(self._points)
+
         numbers = self._distinct_rows()[0]
+        frame, each = Frame.fitted(self._points, numbers), self._each()
         price = costs.principal_axes(plan.sample_size(n, d, False), d)
+        if self._points.metric.term == SQUARES and (
+            clusters := regions.far_clusters(self._points, numbers, frame)
+        ):
+            self._adopt_measured(self._regions(clusters, numbers, pilots.k), pilots)
+            return
         glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
         price += build.cost(glance.layout, len(numbers))
         gain = 1 - glance.cost / each
@@ -183,10 +184,40 @@ class Planner:
             self._next_look = max(price / gain, 1.5 * self._work)
         else:
             best = plan.plan(self._points, numbers, frame, pilot, glance=False)
-            tree = self._built(frame, best.layout, best.axes)
-            tree.measure(pilots)
-            self._adopt_if_quicker(tree)
-            self.settled = True
+            self._adopt_measured(self._built(numbers, frame, best.layout, best.axes), pilots)
+
+    def _count(self, pilots: Job) -> Array:
+        """Find what the present strategy costs. Return the sum that each pilot had to cover."""
+        if isinstance(self.strategy, QuantisedIndex):
+            found = self.strategy.measure(pilots)
+            self._adopt_if_quicker(self._scan)
+        else:
+            found = self.strategy.search(pilots)
+        self._work, self._counted = max(self._work, self._each() * self._queries), True
+        return found.table()[0][:, -1] if isinstance(pilots, NearestJob) else pilots.bounds
+
+    def _regions(self, clusters: list[regions.Ball], numbers: Array, k: int) -> regions.Regions:
+        parts, balls = [], []
+        for members, ball in regions.divide(self._points, numbers, clusters):
+            frame = Frame.fitted(self._points, members)
+            part = self._built(members, frame, Layout.flat(len(frame.origin)))
+            if len(members) >= _SMALL_REGION:
+                own = self._points.subset(members[:: len(members) // _PILOTS][:_PILOTS])
+                job = NearestJob(own, np.full(len(own), np.inf), None, min(k + 1, _SMALL_REGION))
+                pilot = plan.Pilot(own, part.measure(job).table()[0][:, -1])
+                best = plan.plan(self._points, members, frame, pilot, glance=False)
+                if best.cost < part.query_cost:
+                    part = self._built(members, frame, best.layout, best.axes)
+                    part.measure(job)
+            parts.append(part)
+            balls.append(ball)
+        return regions.Regions(parts, balls)
+
+    def _adopt_measured(self, strategy: QuantisedIndex | regions.Regions, pilots: Job) -> None:
+        if isinstance(strategy, QuantisedIndex):
+            strategy.measure(pilots)
+        self._adopt_if_quicker(strategy)
+        self.settled, self._distinct = True, None
 
     def _adopt_if_quicker(self, strategy: Strategy) -> None:
         if strategy.cost(_MANY) < self.strategy.cost(_MANY):
@@ -212,9 +243,12 @@ class Planner:
         self._distinct = self._distinct or distinct_rows(self._points.values)
         return self._distinct
 
-    def _built(self, frame: Frame, layout: Layout, axes: Array | None = None) -> QuantisedIndex:
+    def _built(
+        self, numbers: Array, frame: Frame, layout: Layout, axes: Array | None = None
+    ) -> QuantisedIndex:
         self._require(len(self._points) * layout.point_bytes)
-        return QuantisedIndex.built(self._points, self._distinct_rows(), frame, layout, axes)
+        distinct = numbers, self._distinct_rows()[1]
+        return QuantisedIndex.built(self._points, distinct, frame, layout, axes)
 
     def _require(self, size: float) -> None:
         require_memory(self._points.values.nbytes + size, "The search index")

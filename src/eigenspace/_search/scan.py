@@ -15,8 +15,8 @@ from .jobs import Job
 from .query import Matches
 from .store import Points
 
-# Queries that share one conversion of the points, and the bytes that they may take.
-_GROUP, _GROUP_BYTES = 384, 12 * 2**20
+# Queries that share one conversion of the points.
+_GROUP = 384
 # With fewer queries than this for each thread, the threads share out the points instead.
 _QUERIES_PER_THREAD = 16
 # Covers the float32 sum that measures a row's rounding errors as bytes, and its subtraction.
@@ -64,9 +64,8 @@ class Scan:
             if frame is None:
                 reranker.measure_all(queries.start, queries.stop, numbers[points])
             else:
-                kernel.scan(
-                    reranker, frame, queries.start, queries.stop, numbers[points], BYTE_MARGIN
-                )
+                scan = kernel.Scan(reranker, frame, queries.start, queries.stop, BYTE_MARGIN)
+                scan.search(numbers[points])
             if not points.start:
                 advance(queries.stop - queries.start)
 
@@ -76,8 +75,9 @@ class Scan:
             return
         results.shared = threads > 1 and count < _QUERIES_PER_THREAD * threads
         shares = threads if results.shared else 1
-        most = max(4, min(_GROUP, _GROUP_BYTES // (4 * d)))
-        groups = -(-count // most) if results.shared else -(-count // (most * threads)) * threads
+        groups = (
+            -(-count // _GROUP) if results.shared else -(-count // (_GROUP * threads)) * threads
+        )
         tasks = [
             (queries, points)
             for queries in spans(0, count, -(-count // groups))

@@ -1,4 +1,4 @@
-"""Points and queries as the search kernels take them: checked, contiguous, and in their own type."""
+"""Points and queries as the search kernels take them: checked, contiguous, of their own type."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -99,6 +99,17 @@ class Points:
     def subset(self, chosen: Array | slice) -> "Points":
         norms = None if self.norms is None else np.ascontiguousarray(self.norms[chosen])
         return Points(np.ascontiguousarray(self.values[chosen]), self.metric, norms)
+
+    def distances_from(self, origin: Array) -> Array:
+        """The Euclidean distance of each row, as it is ranked, from a place in float64."""
+        out = np.empty(len(self))
+        parts = spans(0, len(self), 1 + 16 * _BLOCK_VALUES // len(origin))
+        threads = threads_for(self.values.size * _VALUE_WORK / 2)
+        run_tasks(lambda part: self._measure(part, out, origin), parts, threads)
+        return out
+
+    def _measure(self, part: slice, out: Array, origin: Array) -> None:
+        self.rows.measure(part.start, part.stop, out, origin)
 
     def as_ranked(self, chosen: Array | slice = slice(None)) -> Array:
         """Those rows in float64, normalised if the metric does that."""

@@ -24,6 +24,7 @@ enum {
     ES_STRIP = 16,      /* points whose words fill a cache line */
     ES_BLOCK = 64,      /* points that one 64-bit mask marks; a cell is whole blocks */
     ES_MOST_CELL = 1024,
+    ES_BOUNDS = 1040,   /* room for a query's bounds on a cell; the odd line spreads them over the cache */
     ES_SIFTED = 6,      /* queries that share the loads of a cell */
     ES_RUN_WORDS = 80,  /* of a query: the value that its sums start from, then a run, then padding */
     ES_FAN = 16,        /* children of a node */
@@ -46,6 +47,7 @@ typedef struct {
  *     norm + point's norm - 2 (step * point's step * dot product + slack * point's slack) <= limit. */
 typedef struct {
     float step, norm, slack, limit;
+    int marked; /* how many points `sift` found to pass */
 } es_probe;
 
 /* The points' side. Padding has an infinite norm. */
@@ -56,21 +58,33 @@ typedef struct {
     ptrdiff_t stride, points, width;
 } es_cell;
 
+/* The tails of a query and of a cell's points as codes, row by row, within one run. They take the
+ * place of the product of the slacks in a bound, which is then
+ *     bound + 2 (slack * point's slack - step * point's step * dot product - margin * point's margin). */
+typedef struct {
+    const int8_t *query;  /* followed by a cache line of zeros */
+    const uint8_t *codes; /* `stride` apart, and readable for a line past the last */
+    const float *steps, *slacks, *margins, *bounds;
+    ptrdiff_t stride, width;
+    float step, slack, margin, threshold;
+} es_tails;
+
 typedef struct {
     int rate; /* multiply-adds that `sift` does in a cycle, on a usual processor of the set */
-    /* Writes a point's words, ES_STRIP words apart, for the last of `count` growing prefixes. For
-     * each prefix, writes its norm and slack, `ld` apart, given its tail's squared norm. Returns
-     * the step. `work` has room for the padded width. */
+    /* Writes a point's padded code, for the last of `count` growing prefixes. For each prefix, writes
+     * its norm and slack, `ld` apart, given its tail's squared norm. Returns the step. */
     float (*encode_point)(const es_vector *vector, const es_prefix *prefixes, const float *tails,
-                          ptrdiff_t count, int32_t *words, float *norms, float *slacks, ptrdiff_t ld,
-                          int32_t *work);
-    /* Fills all of `probe` but its limit. `words` is the query's row of [run][ES_SIFTED][ES_RUN_WORDS]. */
+                          ptrdiff_t count, uint8_t *code, float *norms, float *slacks, ptrdiff_t ld);
+    /* Fills all of `probe` before its limit. `words` is the query's row of [run][ES_SIFTED][ES_RUN_WORDS]. */
     void (*encode_query)(const es_vector *vector, const es_prefix *prefix, float tail,
                          int32_t *words, es_probe *probe);
     /* marks[i][j] = a bit for each point of block j that passes with query i < count <= ES_SIFTED.
-     * If given, bounds[i][point] = the left side of the test, less the query's norm. */
-    void (*sift)(const es_cell *cell, const int32_t *words, const es_probe *probes, int count,
-                 uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL]);
+     * bounds[i][point] = the left side of the test, less the query's norm; and less the greater
+     * limit too, if the points have limits. */
+    void (*sift)(const es_cell *cell, const int32_t *words, es_probe *probes, int count,
+                 uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS]);
+    /* Unmarks the points, of `blocks` blocks, whose bounds with their tails are above the threshold. */
+    void (*refine)(const es_tails *tails, uint64_t *marks, ptrdiff_t blocks);
     /* out[c] = squared distance from `point` to child c's box; `boxes` is [axes][2][ES_FAN],
      * lows then highs. */
     void (*box_distances)(const float *boxes, const float *point, ptrdiff_t axes, float *out);

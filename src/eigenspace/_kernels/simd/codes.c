@@ -2,7 +2,6 @@
 #include "vector.h"
 
 enum {
-    TILE_POINTS = ES_CODE_VECTORS * F32_WIDTH,
     LONE_VECTORS = ES_BLOCK / F32_WIDTH > 8 ? 8 : ES_BLOCK / F32_WIDTH,
     SUMS = ES_SIFTED * ES_CODE_VECTORS,
     FEWEST_SHARING = 3, /* fewer queries are quicker one by one than in a full tile */
@@ -88,19 +87,16 @@ ES_INLINE void finish(const totals *sums, float step, const es_prefix *prefix, f
 }
 
 static float encode_point(const es_vector *given, const es_prefix *prefixes, const float *tails,
-                          ptrdiff_t count, int32_t *words, float *norms, float *slacks, ptrdiff_t ld,
-                          int32_t *work)
+                          ptrdiff_t count, uint8_t *code, float *norms, float *slacks, ptrdiff_t ld)
 {
     const es_vector vector = *given;
     const ptrdiff_t width = prefixes[count - 1].width;
     const float step = find_step(&vector, width);
     totals sums = {{0}, {0}, {0}};
     for (ptrdiff_t i = 0, start = 0; i < count; start = prefixes[i++].width) {
-        round_span(&vector, start, prefixes[i].width, step, ES_CODE_BIAS, work + start / 4, &sums);
+        round_span(&vector, start, prefixes[i].width, step, ES_CODE_BIAS, code + start, &sums);
         finish(&sums, step, prefixes + i, tails[i], norms + i * ld, slacks + i * ld);
     }
-    for (ptrdiff_t p = 0; p < width / 4; p++)
-        words[p * ES_STRIP] = work[p];
     return step;
 }
 
@@ -161,11 +157,9 @@ ES_INLINE void dot_products(const uint8_t *codes, ptrdiff_t stride, ptrdiff_t wi
     }
 }
 
-enum { ONE_SIDED, TWO_SIDED, WITH_BOUNDS };
-
 ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_probe *probes,
-                         uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL],
-                         int queries, int vectors, int mode)
+                         uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS],
+                         int queries, int vectors, int two_sided)
 {
     const es_cell cell = *given; /* so that stores of marks cannot be thought to change it */
     volatile struct { vf32 step, slack, limit, threshold; } sides[ES_SIFTED];
@@ -173,7 +167,7 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
         sides[i].step = splat_f32(-2 * probes[i].step);
         sides[i].slack = splat_f32(-2 * probes[i].slack);
         sides[i].limit = splat_f32(probes[i].limit);
-        sides[i].threshold = splat_f32((mode == TWO_SIDED ? 0 : probes[i].limit) - probes[i].norm);
+        sides[i].threshold = splat_f32((two_sided ? 0 : probes[i].limit) - probes[i].norm);
     }
     for (size_t first = 0; first < (size_t)cell.points; first += vectors * F32_WIDTH) {
         vi32 sums[SUMS];
@@ -186,11 +180,10 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
                 const size_t at = first + j * F32_WIDTH;
                 const vf32 dot = __builtin_convertvector(sums[i * vectors + j], vf32) * load_f32(cell.steps + at);
                 vf32 bound = load_f32(cell.norms + at);
-                if (mode == TWO_SIDED)
+                if (two_sided)
                     bound -= max_f32(load_f32(cell.limits + at), sides[i].limit);
                 bound = fma_f32(dot, step, fma_f32(slack, load_f32(cell.slacks + at), bound));
-                if (mode == WITH_BOUNDS)
-                    store_f32(bounds[i] + at, bound);
+                store_f32(bounds[i] + at, bound);
                 const uint32_t mask = mask_at_most(bound, sides[i].threshold);
                 if (F32_WIDTH >= 8)
                     memcpy((char *)marks[i] + at / 8, &mask, F32_WIDTH / 8);
@@ -203,25 +196,83 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
 }
 
 ES_INLINE void sift_any(const es_cell *cell, const int32_t *words, const es_probe *probes,
-                        uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL],
+                        uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS],
                         int queries, int vectors)
 {
-    if (bounds)
-        sift_cell(cell, words, probes, marks, bounds, queries, vectors, WITH_BOUNDS);
-    else if (cell->limits)
-        sift_cell(cell, words, probes, marks, NULL, queries, vectors, TWO_SIDED);
+    if (cell->limits)
+        sift_cell(cell, words, probes, marks, bounds, queries, vectors, 1);
     else
-        sift_cell(cell, words, probes, marks, NULL, queries, vectors, ONE_SIDED);
+        sift_cell(cell, words, probes, marks, bounds, queries, vectors, 0);
 }
 
 /* A tile that is not full reads the words and probes of earlier calls, and fills marks that nobody reads. */
-static void sift(const es_cell *cell, const int32_t *words, const es_probe *probes, int count,
-                 uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_MOST_CELL])
+static void sift(const es_cell *cell, const int32_t *words, es_probe *probes, int count,
+                 uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS])
 {
     if (count >= FEWEST_SHARING)
         sift_any(cell, words, probes, marks, bounds, ES_SIFTED, ES_CODE_VECTORS);
     for (int i = 0; count < FEWEST_SHARING && i < count; i++)
-        sift_any(cell, words + i * ES_RUN_WORDS, probes + i, marks + i, bounds ? bounds + i : NULL, 1, LONE_VECTORS);
+        sift_any(cell, words + i * ES_RUN_WORDS, probes + i, marks + i, bounds + i, 1, LONE_VECTORS);
+    for (int i = 0; i < count; i++) {
+        int marked = 0;
+        for (ptrdiff_t block = 0; block < cell->points / ES_BLOCK; block++)
+            marked += __builtin_popcountll(marks[i][block]);
+        probes[i].marked = marked;
+    }
+}
+
+/* `vectors` is a constant at each call, so the query stays in registers. */
+ES_INLINE void refine_listed(const es_tails *given, const uint16_t *listed, ptrdiff_t count,
+                             uint64_t *marks, int vectors)
+{
+    const es_tails t = *given;
+    vi32 query[ES_RUN / ES_VECTOR_BYTES], start = {0};
+    ES_UNROLL for (int j = 0; j < vectors; j++) {
+        typedef int8_t bytes __attribute__((vector_size(ES_VECTOR_BYTES)));
+        query[j] = load_i32(t.query + j * ES_VECTOR_BYTES);
+        if (ES_CODE_BIAS)
+            start = add_code_products((vi32)((bytes){0} + ES_CODE_BIAS), (vi32)-(bytes)query[j], start);
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const size_t at = listed[i];
+        vi32 sum = start;
+        ES_UNROLL for (int j = 0; j < vectors; j++)
+            sum = add_code_products(load_i32(t.codes + at * t.stride + j * ES_VECTOR_BYTES), query[j], sum);
+        const float dot = (float)total_i32(total_of_sums(sum)) * (t.step * t.steps[at]);
+        if (t.bounds[at] + 2 * (t.slack * t.slacks[at] - t.margin * t.margins[at] - dot) <= t.threshold)
+            marks[at / ES_BLOCK] |= (uint64_t)1 << at % ES_BLOCK;
+    }
+}
+
+static void refine(const es_tails *tails, uint64_t *marks, ptrdiff_t blocks)
+{
+    enum { LINE = ES_CACHE_LINE / ES_VECTOR_BYTES, AT_ONCE = 4 };
+    const ptrdiff_t lines = (tails->width + ES_CACHE_LINE - 1) / ES_CACHE_LINE;
+    uint16_t listed[ES_MOST_CELL + AT_ONCE];
+    ptrdiff_t count = 0;
+    for (ptrdiff_t block = 0; block < blocks; block++) {
+        /* A few are listed whether or not they are there, which spares most mispredicted branches. */
+        uint64_t bits = marks[block];
+        uint16_t *out = listed + count;
+        count += __builtin_popcountll(bits);
+        marks[block] = 0;
+        do {
+            ES_UNROLL for (int i = 0; i < AT_ONCE; i++, bits &= bits - 1)
+                *out++ = (uint16_t)(block * ES_BLOCK + __builtin_ctzll(bits | (uint64_t)1 << 63));
+        } while (bits);
+    }
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const uint8_t *code = tails->codes + listed[i] * tails->stride;
+        __builtin_prefetch(code);
+        __builtin_prefetch(code + tails->width / 2);
+        __builtin_prefetch(code + tails->width - 1);
+    }
+    switch (count ? lines : 0) {
+    case 1: refine_listed(tails, listed, count, marks, LINE); break;
+    case 2: refine_listed(tails, listed, count, marks, 2 * LINE); break;
+    case 3: refine_listed(tails, listed, count, marks, 3 * LINE); break;
+    case 4: refine_listed(tails, listed, count, marks, 4 * LINE);
+    }
 }
 
 ES_INLINE void child_distances(const float *children, const float *point, ptrdiff_t axes, float *out, int boxed)
@@ -290,5 +341,6 @@ static int32_t row_dot(const int16_t *query, const int8_t *point, ptrdiff_t coun
 }
 
 const es_code_tiles ES_CODE_TILES = {
-    ES_CODE_RATE, encode_point, encode_query, sift, box_distances, centre_distances, largest, round_row, row_dot,
+    ES_CODE_RATE, encode_point, encode_query, sift, refine, box_distances, centre_distances,
+    largest, round_row, row_dot,
 };

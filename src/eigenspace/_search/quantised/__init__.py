@@ -6,4 +6,5 @@ plan.py        principal axes, and the layout that a sample shows to be quickest
 duplicates.py  equal rows, which are encoded once
 build.py       ordering points into cells, and encoding them
 index.py       searching
+regions.py     far clusters, each with an index of its own
 """

@@ -25,7 +25,7 @@ _SPLIT_AT_ONCE = 2**14
 def cost(layout: Layout, n: int) -> float:
     """Of a build, in cycles."""
     d = layout.d
-    point = costs.centring(d) + 120 + 1.2 * layout.head + 1.2 * d * layout.whole_rows
+    point = costs.centring(d) + 120 + 1.5 * layout.head + 1.2 * d * layout.whole_rows
     if not layout.rotated:
         return costs.CODES_SETUP + costs.FRAME_SETUP + n * point
     point += costs.centring(d) + costs.projection(d, layout.axes + layout.box_axes)

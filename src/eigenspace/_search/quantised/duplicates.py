@@ -1,4 +1,4 @@
-"""Equal rows. They all tie, so each would need an exact distance; instead the first stands for all."""
+"""Equal rows. They tie, so each would need an exact distance; instead the first stands for all."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def _hashes(words: Array) -> Array:
 
 
 def distinct_rows(values: Array) -> tuple[Array, Array | None]:
-    """The rows to encode, as uint32; and, unless that is all of them, each row's next copy or -1."""
+    """The rows to encode, as uint32; and, unless that is all, each row's next copy or -1."""
     n = len(values)
     words = values.view(np.uint8)
     words = words.view(np.uint32) if words.shape[1] % 4 == 0 else words

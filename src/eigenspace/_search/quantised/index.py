@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.execution import advance, checkpoint, unreported
 from ..._base.threads import run_tasks, spans
 from ..._base.types import Array
-from ..._kernels.cells import BLOCK, Cells, Probes
+from ..._kernels.cells import BLOCK, HOMES, Cells, Probes
 from ..._kernels.ranking import Results
 from ..._kernels.rerank import Reranker
 from ..._kernels.rows import SQUARES
@@ -31,8 +31,15 @@ _QUERIES_PER_THREAD = 6
 _VISITED_FOR_PAIRS = 0.6
 # Points whose searches show how much the boxes spare.
 _PILOTS = 48
+# The estimates are those of about this many of the latest queries.
+_COUNTED = 64
 # Cycles for each byte of codes when few queries read them, and so wait on memory.
 _STREAMED_BYTE = 0.2
+
+
+def flat_cost(n: int, d: int, width: int) -> float:
+    """The cycles of a query that meets every point at that width, if few pass."""
+    return n * (width * costs.product() + costs.PAIR) + costs.selection(10, d)
 
 
 class QuantisedIndex:
@@ -55,12 +62,10 @@ class QuantisedIndex:
         if layout.rotated:
             centres = arrays["centres"][:, : layout.centre_axes]
             self._cells.set_tree(*build.tree_levels(arrays["boxes"], centres))
-        # A guess until `measure` counts them: the cycles of a query, and the share of points it meets.
-        width = layout.widths[layout.first]
-        self.query_cost = len(self._order) * (width * costs.product() + costs.PAIR)
-        self.query_cost += costs.selection(10, layout.d)
+        # A guess until searches have been counted: the cycles of a query, and the share of the
+        # points that it meets.
+        self.query_cost = flat_cost(len(self._order), layout.d, layout.widths[layout.first])
         self.visited = 1.0
-        self.spent = 0.0  # cycles, by the counts of all searches so far
 
     @classmethod
     def built(
@@ -92,16 +97,23 @@ class QuantisedIndex:
 
         with unreported():
             matches = job.run(offer, len(self.points))
-        self.query_cost = self._cycles(*walks[-1]) / len(job)
-        self.query_cost += costs.projection(self.layout.d, self.layout.axes * self.layout.rotated)
-        self.visited = walks[-1][0].pairs / len(job) / padded(len(self._order), BLOCK)
+        self._count(*walks[-1], len(job), weight=1)
         return matches
 
-    def _cycles(self, walk: Walk, reranker: Reranker) -> float:
-        d = self.layout.d
-        cycles = walk.products * costs.product() + walk.pairs * costs.PAIR
-        cycles += walk.passed * costs.whole_row(d) * self.layout.whole_rows
-        return cycles + reranker.measured * costs.rerank(d)
+    def _count(self, walk: Walk, reranker: Reranker, queries: float, weight: float) -> None:
+        """Move the estimates towards what a walk took for so many queries."""
+        layout, d = self.layout, self.layout.d
+        cycles = walk.products * (costs.product() + costs.ENTRY_COLUMN / layout.cell)
+        cycles += walk.pairs * (costs.PAIR + costs.ENTRY / layout.cell)
+        cycles += walk.refined * costs.tail(layout.tail)
+        cycles += walk.passed * costs.whole_row(d) * layout.whole_rows
+        cycles += reranker.measured * costs.rerank(
+            d // 4 if self.points.values.itemsize == 1 else d
+        )
+        cycles = cycles / queries + costs.QUERY + costs.projection(d, layout.axes * layout.rotated)
+        self.query_cost += weight * (cycles - self.query_cost)
+        visited = walk.pairs / queries / padded(len(self._order), BLOCK)
+        self.visited += weight * (visited - self.visited)
 
     def search(self, job: Job) -> Matches:
         return job.run(self.offer, len(self.points))
@@ -120,7 +132,7 @@ class QuantisedIndex:
         elif numbers is None:
             numbers = np.arange(len(job), dtype=np.uint32)
         layout = self.layout
-        size = 4 * layout.head + 2 * layout.padded * layout.whole_rows + 4 * layout.homes + 100
+        size = 4 * layout.head + 2 * layout.padded * layout.whole_rows + 1024
         for batch in spans(0, len(numbers), _BATCH_BYTES // size + 1):
             self._offer_batch(job, results, numbers[batch])
 
@@ -140,8 +152,9 @@ class QuantisedIndex:
             walk, reranker = self._walk(job, results, probes, positions[group])
             walk.visit_homes()
             walk.visit_others()
-            self.spent += self._cycles(walk, reranker)
-            advance(group.stop - group.start)
+            size = group.stop - group.start
+            self._count(walk, reranker, size, min(1, size / _COUNTED))
+            advance(size)
 
         groups = padded(-(-count // self._group_size()), threads)
         run_tasks(search, spans(0, count, padded(-(-count // groups), 6)), threads)
@@ -161,7 +174,8 @@ class QuantisedIndex:
             claimed, results.shared = np.zeros(self._cell_count, np.uint8), True
             run_tasks(lambda walk: walk.visit_others(claimed), walks, threads)
             results.shared = False
-        self.spent += threads * self._cycles(*first)
+        if not self.layout.rotated:  # only a planner that may yet build a tree needs to know
+            self._count(*first, len(positions) / threads, len(positions) / _COUNTED / threads)
         advance(len(positions))
 
     def _takes_pairs_once(self, job: Job) -> bool:
@@ -202,11 +216,13 @@ class QuantisedIndex:
 
     def _group_size(self) -> int:
         size = 4 * self.layout.widths[self.layout.first]
-        size += 2 * self.layout.padded * self.layout.whole_rows
+        size += self.layout.tail + self.layout.padded * self.layout.whole_rows
         return max(24, min(_GROUP, _GROUP_BYTES // size))
 
     def _home_table(self, job: Job, count: int) -> Array:
-        return np.empty((count, min(self.layout.homes, self._cell_count)), np.uint32)
+        """Room for the homes of so many queries. They hold several times `k` points."""
+        homes = self.layout.homes + 3 * job.k // self.layout.cell * self.layout.rotated
+        return np.empty((count, min(homes, HOMES, self._cell_count)), np.uint32)
 
     def _probes(
         self, job: Job, numbers: Array, homes: Array, threads: int, find_homes: bool = True

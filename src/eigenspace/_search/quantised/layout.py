@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     first: int  # the prefix that a query starts with
     lengthen: tuple[float, ...]  # see _kernels/cells.pxd
     shorten: tuple[float, ...]
+    tail: int  # coordinates of a head, after the shortest prefix, that are also coded row by row
     cell: int  # points in each
     homes: int  # cells that a query visits first; 0 for unrotated rows in no tree
     whole_rows: bool  # whether each row is also held in int8
@@ -38,19 +39,24 @@ class Layout(NamedTuple):
     @classmethod
     def flat(cls, d: int) -> "Layout":
         """The rows as they are, in the order given."""
-        return cls(d, (padded(d, 4),), 0, (1,), (0,), _FLAT_CELL, 0, d > _WIDEST_WITHOUT_ROWS)
+        return cls(d, (padded(d, 4),), 0, (1,), (0,), 0, _FLAT_CELL, 0, d > _WIDEST_WITHOUT_ROWS)
 
     @property
     def rotated(self) -> bool:
         return self.homes > 0
 
     @property
+    def depth(self) -> int:
+        """Coordinates in a head."""
+        return self.widths[0] + self.tail if self.tail else self.widths[-1]
+
+    @property
     def axes(self) -> int:
-        return min(self.d, self.widths[-1])
+        return min(self.d, self.depth)
 
     @property
     def head(self) -> int:
-        return padded(self.widths[-1], LINE_FLOATS)
+        return padded(self.depth, LINE_FLOATS)
 
     @property
     def padded(self) -> int:
@@ -60,6 +66,10 @@ class Layout(NamedTuple):
     def stride(self) -> int:
         """Bytes between strips: an odd number of lines, so that prefixes use every cache set."""
         return self.widths[-1] * STRIP | 64
+
+    @property
+    def tail_stride(self) -> int:
+        return padded(self.tail, LINE_FLOATS)
 
     @property
     def box_axes(self) -> int:
@@ -72,7 +82,8 @@ class Layout(NamedTuple):
     @property
     def point_bytes(self) -> int:
         row = self.padded + 16 if self.whole_rows else 0
-        return self.stride // STRIP + 8 * len(self.widths) + 8 + row
+        tail = self.tail_stride + 4 * len(self.widths) + 4 if self.tail else 0
+        return self.stride // STRIP + 8 * len(self.widths) + 8 + tail + row
 
     def shapes(self, count: int) -> dict[str, tuple[tuple[int, ...], type]]:
         """The arrays for so many points; _kernels/cells.pxd says what each holds."""
@@ -85,6 +96,10 @@ class Layout(NamedTuple):
             "slacks": ((len(self.widths), slots), np.float32),
             "centres": ((cells, self.head), np.float32),
         }
+        if self.tail:  # a tile reads up to a cache line past a row
+            shapes["tail_codes"] = (count + 64 // LINE_FLOATS, self.tail_stride), np.uint8
+            shapes["tail_steps"] = (count,), np.float32
+            shapes["tail_margins"] = (len(self.widths), slots), np.float32
         if self.whole_rows:
             shapes["rows"] = (count, self.padded), np.int8
             shapes["row_terms"] = (count, 4), np.float32

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.types import Array
-from ..._kernels.cells import HOMES, PREFIXES
+from ..._kernels.cells import PREFIXES, RUN
 from ..._kernels.rows import LINE_FLOATS, SQUARES
 from ..._linalg.lapack import Eigensystem
 from ..._linalg.solvers import Request, solve
@@ -33,7 +33,9 @@ _UNSPLIT_WIDTH = 5
 # While a search runs its limit is looser than at the end, and this many times more pairs pass.
 _LOOSENESS = 1.5
 # If boxes spare most pairs, small cells spare more; if not, large ones cost less to enter.
-_SMALL_CELL, _LARGE_CELL, _FEW_VISITED = 256, 512, 0.4
+_SMALL_CELL, _LARGE_CELL, _FEW_VISITED = 256, 1024, 0.5
+# Where boxes spare few, a query's homes hold this share of the points, in at most so many cells.
+_HOME_SHARE, _MOST_HOMES = 1 / 32, 8
 # Up to this many columns, a candidate's exact distance is as quick as its int8 row.
 _NARROW = 64
 
@@ -130,37 +132,52 @@ def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, glance: 
     if points.metric.term == SQUARES:
         visited = _share_visited(sample[:512, :16], queries[:, :16], limits, n // _SMALL_CELL)
     cell = _SMALL_CELL if visited < _FEW_VISITED else _LARGE_CELL
-    homes = 2 if visited < _FEW_VISITED else int(np.clip(n / cell / 32, 2, HOMES // 2))
+    homes = 2 if visited < _FEW_VISITED else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_HOMES))
+    # For each point, what each prefix costs in the tile.
+    heads = np.array(widths) * (costs.product() + costs.ENTRY_COLUMN / cell)
+    heads = visited * (heads + costs.PAIR + costs.ENTRY / cell)
 
     plans = []
-    for last in range(len(widths)):
-        whole_rows = widths[last] < d and d > _NARROW and points.values.dtype != np.uint8
-        candidate = costs.whole_row(d) if d > max(widths[last], _NARROW) else costs.rerank(d)
-        heads = visited * (np.array(widths[: last + 1]) * costs.product() + costs.PAIR)
-        cycles = n * (heads[:, None] + passing[: last + 1] * candidate)
-        prefixes = _prefixes(widths, cycles, passing.mean(axis=1) + 1 / n, candidate)
-        layout = Layout(d, *prefixes, cell, homes, whole_rows)
-        cost = cycles.min(axis=0).mean() + costs.projection(d, layout.axes) + costs.selection(10, d)
-        cost += homes * cell * widths[last] * costs.product()
-        if not plans or layout.point_bytes <= 3 * d + SPARE_BYTES / 2 / n:
-            plans.append(Plan(layout, axes[: layout.axes], float(cost)))
+    for last, depth in enumerate(widths):
+        wide = d > max(depth, _NARROW)
+        whole_rows = wide and points.values.dtype != np.uint8
+        beyond = costs.whole_row(d) if wide else costs.rerank(d)
+        options = [(range(last + 1), np.full(last + 1, beyond), 0.0)]
+        if shorter := [i for i in range(last) if depth - widths[i] <= RUN]:
+            tails = np.array([costs.tail(depth - width) for width in widths[:last]])
+            options.append((range(shorter[0], last), tails[shorter], beyond * passing[last].mean()))
+        for span, candidate, later in options:
+            own = slice(span.start, span.stop)
+            cycles = heads[own, None] + passing[own] * candidate[:, None]
+            rates = passing[own].mean(axis=1) + 1 / n
+            prefixes = _prefixes(widths[own], cycles, rates, candidate, trim=span.stop == last)
+            tail = depth - prefixes[0][0] if span.stop == last else 0
+            layout = Layout(d, *prefixes, tail, cell, homes, whole_rows)
+            cost = n * (cycles.min(axis=0).mean() + later) + costs.projection(d, layout.axes)
+            cost += homes * cell * layout.widths[-1] * costs.product() + costs.selection(10, d)
+            if not plans or layout.point_bytes <= 3 * d + SPARE_BYTES / 2 / n:
+                plans.append(Plan(layout, axes[: layout.axes], float(cost)))
     # Of those that are about as quick, the longest head best serves other queries than these.
     return [plan for plan in plans if plan.cost <= 1.01 * min(p.cost for p in plans)][-1]
 
 
 def _prefixes(
-    widths: list[int], cycles: Array, passing: Array, candidate: float
+    widths: list[int], cycles: Array, passing: Array, candidate: Array, trim: bool
 ) -> tuple[tuple[int, ...], int, tuple[float, ...], tuple[float, ...]]:
-    """The fields of a layout from `widths` to `shorten`, given the cost of each width to each query."""
-    last, best = len(cycles) - 1, int(np.median(cycles.argmin(axis=0)))
-    chosen = list(range(max(0, int(cycles.argmin(axis=0).min()) - 1), last + 1))
+    """The fields of a layout from `widths` to `shorten`, given what each width costs each query.
+
+    The longest width is kept unless `trim`.
+    """
+    best = cycles.argmin(axis=0)
+    stop = min(len(widths), int(best.max()) + 2) if trim else len(widths)
+    chosen = list(range(max(0, int(best.min()) - (not trim)), stop))
     while len(chosen) > PREFIXES:  # drop the one whose neighbours are closest
         gaps = [widths[b] / widths[a] for a, b in zip(chosen, chosen[2:], strict=False)]
         del chosen[1 + int(np.argmin(gaps))]
     # A step to the next prefix costs its extra products, and divides the candidates by `fall`.
-    extra = np.diff([widths[i] for i in chosen]) * costs.product() / candidate
+    extra = np.diff([widths[i] for i in chosen]) * costs.product() / candidate[chosen[:-1]]
     fall = np.maximum(passing[chosen[:-1]] / passing[chosen[1:]], 1.25)
     lengthen = (*(extra / (1 - 1 / fall)).tolist(), 1.0)
     shorten = (0.0, *(0.8 * extra / (fall - 1)).tolist())
-    first = int(np.searchsorted(chosen, best))
+    first = int(np.searchsorted(chosen, np.median(best)))
     return tuple(widths[i] for i in chosen), first, lengthen, shorten
