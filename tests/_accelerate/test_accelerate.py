@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import Isomap
 from sklearn.neighbors import NearestNeighbors
@@ -94,6 +94,20 @@ def test_pca_of_sparse_rows(count):
     assert_same_on_eigenspace(lambda: [PCA(count).fit_transform(sparse.csr_matrix(X))])
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.uint8])
+def test_truncated_svd(container, dtype):
+    def job():
+        rows, model = container(abs(X).astype(dtype)), TruncatedSVD(3, random_state=0)
+        yield model.fit_transform(rows)
+        yield from (
+            value for name, value in sorted(vars(model.fit(rows)).items()) if name[-1] == "_"
+        )
+        yield model.inverse_transform(model.transform(Q))
+
+    assert_same_on_eigenspace(lambda: list(job()), 1e-3 if dtype == np.float32 else 1e-9)
+
+
 def test_frames_keep_their_names():
     frame = pd.DataFrame(X, columns=list("abcde"), index=np.arange(120) * 2)
     expected = PCA(2).set_output(transform="pandas").fit_transform(frame)
@@ -139,7 +153,11 @@ def test_bad_input_gets_scikit_learns_errors():
 
 @pytest.mark.parametrize(
     ("model", "method"),
-    [(PCA(2), "transform"), (neighbors.KNeighborsClassifier(algorithm="brute"), "predict_proba")],
+    [
+        (PCA(2), "transform"),
+        (TruncatedSVD(), "transform"),
+        (neighbors.KNeighborsClassifier(algorithm="brute"), "predict_proba"),
+    ],
 )
 def test_a_model_outlives_the_block_and_pickles_without_us(model, method):
     with es.accelerate():

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.validation import validate_data
 
-from ..decomposition import PCA
+from ..decomposition import PCA, TruncatedSVD
 from ._patching import Method, Replacement
 
 _SHARED = ("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_")
@@ -58,6 +58,11 @@ def _fit_transform_pca(_: Method, model: Any, X: Any, y: Any) -> Any:
     return _scores(model, _pca(model, rows), rows, X, _SHARED + _PCA_ONLY)
 
 
+def _fit_transform_svd(_: Method, model: Any, X: Any, y: Any) -> Any:
+    rows = _rows(model, X, ensure_min_features=2)
+    return _scores(model, TruncatedSVD(model.n_components), rows, X, _SHARED)
+
+
 def _scores(model: Any, ours: Any, rows: Any, X: Any, names: tuple[str, ...]) -> Any:
     """Fit `ours` for `model`, and give the scores in the container that `set_output` chose."""
     scores = ours.set_output(transform="default").fit_transform(rows)
@@ -67,4 +72,5 @@ def _scores(model: Any, ours: Any, rows: Any, X: Any, names: tuple[str, ...]) ->
 REPLACEMENTS = [
     Replacement(decomposition.PCA, "fit", _fit_pca),
     Replacement(decomposition.PCA, "fit_transform", _fit_transform_pca),
+    Replacement(decomposition.TruncatedSVD, "fit_transform", _fit_transform_svd),  # `fit` calls it.
 ]
