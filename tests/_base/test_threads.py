@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from eigenspace._base import threads
-from eigenspace._base.execution import checkpoint
+from eigenspace._base.execution import Execution, checkpoint
 
 # How long a test waits for another thread before it gives up and fails.
 PATIENCE = 60
@@ -38,7 +38,8 @@ class TestThreadCount:
     @pytest.mark.parametrize(("shares", "count"), [(0, 1), (1.9, 1), (3, 3), (1000, 8)])
     def test_each_thread_gets_enough_work(self, shares, count):
         for n_jobs in (None, 8):
-            assert threads.threads_for(shares * threads.WORK_PER_THREAD, n_jobs) == count
+            with Execution(n_jobs):
+                assert threads.threads_for(shares * threads.WORK_PER_THREAD) == count
 
 
 def test_spans_cover_the_range_once():

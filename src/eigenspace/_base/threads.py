@@ -83,9 +83,9 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, allowed_cores() + 1 + int(n_jobs))
 
 
-def threads_for(work: float, n_jobs: int | None = None) -> int:
+def threads_for(work: float) -> int:
     """The threads worth using on `work` multiply-adds, of those that the context allows."""
-    n_jobs = current().n_jobs if n_jobs is None else n_jobs
+    n_jobs = current().n_jobs
     if n_jobs is None and work < 2 * WORK_PER_THREAD:
         return 1
     return max(1, min(thread_count(n_jobs), int(work // WORK_PER_THREAD)))
