@@ -4,6 +4,7 @@ Each container is built from a float64 array, with its library's own kind of gap
 The results for that plain array are the answer.
 """
 
+import collections
 import contextlib
 import decimal
 import itertools
@@ -148,6 +149,7 @@ ARRAYS = {
     "masked": masked,
     "masked bfloat16": lambda v: masked(v, ml_dtypes.bfloat16),
     "list of masked": lambda v: list(masked(v)),
+    "deque of masked": lambda v: collections.deque(masked(v)),
     "xarray": xarray.DataArray,
     "xarray on Dask": lambda v: xarray.DataArray(v).chunk(7),
     "Zarr": lambda v: zarr.array(v, chunks=(5, 2)[: v.ndim]),

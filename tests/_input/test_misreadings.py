@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import fractions
+import itertools
 
 import ml_dtypes
 import numpy as np
@@ -279,3 +280,18 @@ def test_each_output_of_a_frame_keeps_its_values(frame):
 def test_large_whole_labels_stay_apart_after_float_ones():
     model = es.KNeighborsClassifier(1).fit([[0], [1]], [2**60, 2**60 + 1]).partial_fit([[2]], [1.0])
     assert model.predict([[0], [1], [2]]).tolist() == [2**60, 2**60 + 1, 1]
+
+
+@pytest.mark.parametrize("library", ["pandas", "pandas nullable", "polars", "Arrow"])
+def test_any_two_types_of_column_mix_as_in_numpy(library):
+    columns = [np.array([True, False])]
+    columns += [np.array([np.iinfo(t).min, np.iinfo(t).max], t) for t in "bBhHiIqQ"]
+    columns += [np.array([np.finfo(t).tiny, np.finfo(t).max], t) for t in "fd"]
+    frame = {
+        "pandas": pd.DataFrame,
+        "pandas nullable": lambda pair: pd.DataFrame({name: pd.array(pair[name]) for name in pair}),
+        "polars": pl.DataFrame,
+        "Arrow": pa.table,
+    }[library]
+    for a, b in itertools.combinations(columns, 2):
+        assert_array_equal(read_rows(frame({"a": a, "b": b})), np.c_[a, b], strict=True)

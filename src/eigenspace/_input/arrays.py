@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ def _read_other(X: Any, sparse: bool, on_disk: bool, bfloat16: bool) -> Rows:
 
 def loaded(X: Any) -> Any:
     """`X` in memory, as its own library gives it. `np.asarray` would drop masks on the way."""
+    if type(X) in _SEQUENCES:
+        return X
     if is_instance(X, "anndata", "AnnData", "Raw"):
         raise TypeError("An AnnData holds several matrices. Pass one of them, such as its .X.")
     if hasattr(type(X), "__dask_graph__"):
@@ -94,7 +97,7 @@ def read_cells(X: Any, name: str, bfloat16: bool = False) -> Array:
 
 def read_items(X: Any, name: str) -> Any:
     """`X`, with each item read by itself if it is a list of masked rows, tensors or the like."""
-    if not isinstance(X, list | tuple):
+    if not isinstance(X, list | tuple | deque):
         return X
     kinds = {k for k in set(map(type, X)) if hasattr(k, "__array__") and k is not np.ndarray}
     if not (kinds := {kind for kind in kinds if not issubclass(kind, np.generic)}):
@@ -110,7 +113,7 @@ def read_numbers(X: Any, name: str = "X", *, bfloat16: bool = False) -> Array:
     if (values := plain_frame(X)) is not None:
         X = values
     elif (columns := frame_columns(X)) is not None:
-        return _side_by_side([(where, _numbers(cells, where)) for where, cells in columns])
+        X = _side_by_side([(at, c if c.dtype == bool else _numbers(c, at)) for at, c in columns])
     return _numbers(read_cells(X, name, bfloat16), name)
 
 
@@ -120,7 +123,7 @@ def _side_by_side(columns: list[tuple[str, Array]]) -> Array:
             if len(columns) == 1:
                 return column
             raise ValueError(f"{where} holds lists, so it must be the only column given.")
-    return np.array([column for _, column in columns], ndmin=2).T
+    return np.array([column for _, column in columns]).T if columns else np.empty((0, 0))
 
 
 def _numbers(cells: Array, where: str) -> Array:
@@ -150,8 +153,8 @@ def _object_numbers(cells: Array, where: str) -> Array:
     is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in types)
     try:
         return cells.astype(np.complex128 if is_complex else np.float64)
-    except TypeError as error:
-        raise TypeError(f"{where} holds something that is not a number: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{where} holds something that is not a number: {error}") from error
     except OverflowError as error:
         raise ValueError(f"{where} holds a number that is too large for float64.") from error
 

@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 
 from .._base.types import Array, Rows
-from .containers import is_instance, is_sparse
-
-__all__ = ["is_instance", "is_sparse"]
+from .containers import is_instance
 
 # Objects of other libraries are not shown to narwhals, which is slow to import.
 _LIBRARIES = frozenset(["pandas", "polars", "pyarrow", "narwhals", "modin", "duckdb"])
+_POLARS_NUMBERS = frozenset(
+    [
+        "Boolean",
+        "Float32",
+        "Float64",
+        "Int8",
+        "Int16",
+        "Int32",
+        "Int64",
+        "UInt8",
+        "UInt16",
+        "UInt32",
+    ]
+)
 
 
 def feature_names(X: Any, width: int) -> Array | None:
@@ -34,33 +46,48 @@ def plain_frame(X: Any, sparse: bool = False) -> Rows | None:
 
     With `sparse`, a pandas frame whose columns all leave out their zeros gives a sparse array.
     """
-    if is_instance(X, "pandas", "DataFrame") and (types := set(X.dtypes)):
-        if all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in types):
-            return X.to_numpy(dtype=np.result_type(*types))
-        thin = sys.modules["pandas"].SparseDtype
-        if sparse and all(
-            isinstance(kind, thin) and kind.kind in "biuf" and kind.fill_value in {0}
-            for kind in types
-        ):
-            common = np.result_type(*(kind.subtype for kind in types))
-            if common != np.float16:  # which SciPy's sparse arrays do not hold
-                return X.astype(thin(common, common.type(0).item())).sparse.to_coo()
-    elif is_instance(X, "polars", "DataFrame") and (types := set(X.dtypes)):
-        pl = sys.modules["polars"]
-        # Left out are the types whose nulls or mixtures polars widens differently from NumPy.
-        if types <= {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.UInt32}:
-            return X.to_numpy()
+    if is_instance(X, "pandas", "DataFrame"):
+        return _plain_pandas(X, sparse)
+    if is_instance(X, "polars", "DataFrame"):
+        types = {str(kind) for kind in set(X.dtypes)}
+        # polars widens a mixture with one of the last two differently from NumPy.
+        if types <= _POLARS_NUMBERS or types in ({"UInt64"}, {"Float16"}):
+            return _floats_for_nulls(X.to_numpy(), not any("Float" in kind for kind in types))
     return None
+
+
+def _plain_pandas(X: Any, sparse: bool) -> Rows | None:
+    types, thin = set(X.dtypes), sys.modules["pandas"].SparseDtype
+    if sparse and types and all(isinstance(t, thin) and t.fill_value in {0} for t in types):
+        common = np.result_type(*(kind.subtype for kind in types))
+        if common.kind in "biuf" and common != np.float16:  # What SciPy's sparse arrays hold.
+            return X.astype(thin(common, common.type(0).item())).sparse.to_coo()
+    plain = [getattr(kind, "numpy_dtype", kind) for kind in types]  # Nullable types have one.
+    if not all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in plain):
+        return None
+    common = np.result_type(bool, *plain)
+    if all(isinstance(kind, np.dtype) for kind in types) or not X.isna().any(axis=None):
+        return X.to_numpy(common)
+    return X.to_numpy(common if common.kind in "fc" else np.float64, na_value=np.nan)
+
+
+def _floats_for_nulls(values: Array, integers: bool) -> Array:
+    """polars gives short integers with nulls as float32, which would make the model single."""
+    return (
+        values.astype(np.float64, copy=False) if integers and values.dtype.kind == "f" else values
+    )
 
 
 def frame_columns(X: Any) -> list[tuple[str, Array]] | None:
     """How to refer to each column of a frame, and its cells; None if `X` is no frame."""
+    if not hasattr(type(X), "columns"):
+        return None
     # These two may repeat a name, which narwhals refuses.
     if is_instance(X, "pandas", "DataFrame"):
         columns = list(X.items())
     elif is_instance(X, "pyarrow", "Table", "RecordBatch"):
         columns = list(zip(X.column_names, X.columns, strict=True))
-    elif hasattr(type(X), "columns") and (frame := _wrapped(X)) is not None:
+    elif (frame := _wrapped(X)) is not None:
         if not hasattr(frame, "iter_columns"):
             raise TypeError(f"A {type(X).__name__} has no values yet: collect() it first.")
         columns = [(column.name, column.to_native()) for column in frame.iter_columns()]
@@ -72,7 +99,7 @@ def frame_columns(X: Any) -> list[tuple[str, Array]] | None:
 
 def column_cells(X: Any, where: str) -> Any:
     """The cells of a series, with a row for each if they are lists. Anything else is returned."""
-    if isinstance(getattr(X, "dtype", None), np.dtype):
+    if isinstance(getattr(X, "dtype", None), np.dtype) or type(X) is list:
         return np.asarray(X) if is_instance(X, "pandas", "Series") else X
     if is_instance(X, "pyarrow", "Array", "ChunkedArray"):
         arrow = sys.modules["pyarrow"]
@@ -95,8 +122,7 @@ def column_cells(X: Any, where: str) -> Any:
     values = np.asarray((series.cast(nw.Float64) if kind == nw.Int128 else series).to_native())
     if hasattr(getattr(X, "type", None), "extension_name") and values.dtype.kind != "O":
         raise ValueError(f"{where} holds {X.type} values, not numbers. Cast it first.")
-    # polars gives short integers with nulls as float32, which would make the model single.
-    return values.astype(np.float64) if kind.is_integer() and values.dtype.kind == "f" else values
+    return _floats_for_nulls(values, kind.is_integer())
 
 
 def _wrapped(X: Any) -> Any:
