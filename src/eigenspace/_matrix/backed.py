@@ -53,7 +53,8 @@ class BackedMatrix(Matrix):
             own = _cut(weights, run)
             return part.moments(own) if own is None or own.any() else None
 
-        return reduce(Moments.merge, (m for m in self._each(of_run) if m is not None))
+        parts: Iterator[Moments] = (m for m in self._each(of_run) if m is not None)
+        return reduce(Moments.merge, parts)
 
     def centred(
         self, weights: Array | None, columns: ColumnMoments | None, scale: Array | None, **_: bool
