@@ -57,6 +57,9 @@ cdef enum:
     # Candidates more or fewer than expected that are put down to chance.
     CHANCE = 6
 
+# A limit above this is that of a query that has not yet found its k points.
+cdef float UNLIMITED = 1e36
+
 
 cdef struct Member:
     uint32_t probe, query
@@ -299,9 +302,8 @@ cdef class Walk:
     ) except -1 nogil:
         """List the cell's points that pass for up to a tile of queries."""
         cdef es_vector vector = es_vector(NULL, self.cells.centres + number * self.cells.head, least_step())
-        cdef ptrdiff_t first = number * self.cells.size, i
+        cdef ptrdiff_t first = number * self.cells.size, before, i
         cdef ptrdiff_t wanted = 0 if self.point_limits else self.reranker.results.wanted()
-        cdef ptrdiff_t marked
         cdef Member *member
         for i in range(count):
             member = self.members + active[i]
@@ -314,20 +316,19 @@ cdef class Walk:
             self.sides[i].limit = member.limit
         self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds)
         for i in range(count):
-            member = self.members + active[i]
-            marked = self.sides[i].marked
-            if marked and wanted and (
-                self.reranker.results.missing(member.query)
-                or marked > max(cell.points // 2, 8 * wanted)  # the limit may be far too loose
-            ):
-                self.seed(i, member, first, cell.points)
-            if marked and self.cells.tail_codes:
-                self.refined += marked
-                self.refine(i, member, prefix, first, cell)
-            if marked:
-                self.list_marked(i, active[i], first, cell.points)
+            member, before = self.members + active[i], self.waiting
             if not self.at_home:
-                self.adapt(member, prefix, cell.points, marked)
+                self.adapt(member, prefix, cell.points, self.sides[i].marked)
+            if not self.sides[i].marked:
+                continue
+            if not (wanted and member.limit > UNLIMITED):
+                self.list_passing(i, active[i], prefix, first, cell)
+                # If most of a cell passes, the limit may be far too loose.
+                if not wanted or self.waiting - before <= max(cell.points // 2, 8 * wanted):
+                    continue
+                self.waiting = before
+            self.seed(i, member, first, cell.points)
+            self.list_passing(i, active[i], prefix, first, cell)
         return 0
 
     cdef inline void refine(
@@ -355,15 +356,20 @@ cdef class Walk:
         cdef float *bounds = self.bounds + i * ES_BOUNDS
         self.reranker.seed(member.query, bounds, count, self.cells.order, first)
         self.set_limit(member)
-        self.reranker.tiles.mark(bounds, count, member.limit - self.sides[i].norm, self.marks[i])
+        self.sides[i].marked = self.reranker.tiles.mark(
+            bounds, count, member.limit - self.sides[i].norm, self.marks[i]
+        )
 
-    cdef inline void list_marked(
-        self, ptrdiff_t i, uint32_t member, ptrdiff_t first, ptrdiff_t count
+    cdef void list_passing(
+        self, ptrdiff_t i, uint32_t member, ptrdiff_t prefix, ptrdiff_t first, const es_cell *cell
     ) noexcept nogil:
         cdef Candidate *out = self.candidates + self.waiting
         cdef ptrdiff_t block
         cdef uint64_t bits
-        for block in range(count // ES_BLOCK):
+        if self.cells.tail_codes:
+            self.refined += self.sides[i].marked
+            self.refine(i, self.members + member, prefix, first, cell)
+        for block in range(cell.points // ES_BLOCK):
             bits = self.marks[i][block]
             while bits:
                 out[0] = Candidate(member, first + block * ES_BLOCK + lowest_bit(bits))

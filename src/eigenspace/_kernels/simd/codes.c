@@ -221,57 +221,83 @@ static void sift(const es_cell *cell, const int32_t *words, es_probe *probes, in
     }
 }
 
-/* `vectors` is a constant at each call, so the query stays in registers. */
-ES_INLINE void refine_listed(const es_tails *given, const uint16_t *listed, ptrdiff_t count,
-                             uint64_t *marks, int vectors)
+typedef int32_t int_quad __attribute__((vector_size(16)));
+
+/* The totals of four vectors. */
+ES_INLINE int_quad total_each(const vi32 sums[4])
 {
-    const es_tails t = *given;
-    vi32 query[ES_RUN / ES_VECTOR_BYTES], start = {0};
-    ES_UNROLL for (int j = 0; j < vectors; j++) {
-        typedef int8_t bytes __attribute__((vector_size(ES_VECTOR_BYTES)));
-        query[j] = load_i32(t.query + j * ES_VECTOR_BYTES);
-        if (ES_CODE_BIAS)
-            start = add_code_products((vi32)((bytes){0} + ES_CODE_BIAS), (vi32)-(bytes)query[j], start);
-    }
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const size_t at = listed[i];
-        vi32 sum = start;
-        ES_UNROLL for (int j = 0; j < vectors; j++)
-            sum = add_code_products(load_i32(t.codes + at * t.stride + j * ES_VECTOR_BYTES), query[j], sum);
-        const float dot = (float)total_i32(total_of_sums(sum)) * (t.step * t.steps[at]);
-        if (t.bounds[at] + 2 * (t.slack * t.slacks[at] - t.margin * t.margins[at] - dot) <= t.threshold)
-            marks[at / ES_BLOCK] |= (uint64_t)1 << at % ES_BLOCK;
-    }
+    int_quad v[4][F32_WIDTH / 4];
+    memcpy(v, sums, sizeof v);
+    ES_UNROLL for (int i = 0; i < 4; i++) ES_UNROLL for (int j = 1; j < F32_WIDTH / 4; j++) v[i][0] += v[i][j];
+    const int_quad a = v[0][0], b = v[1][0], c = v[2][0], d = v[3][0];
+    const int_quad ab = (int_quad){a[0], b[0], a[1], b[1]} + (int_quad){a[2], b[2], a[3], b[3]};
+    const int_quad cd = (int_quad){c[0], d[0], c[1], d[1]} + (int_quad){c[2], d[2], c[3], d[3]};
+    return (int_quad){ab[0], ab[1], cd[0], cd[1]} + (int_quad){ab[2], ab[3], cd[2], cd[3]};
 }
 
-static void refine(const es_tails *tails, uint64_t *marks, ptrdiff_t blocks)
+/* Moves the marked points' numbers to `listed`, which has room for four more, and returns how many. */
+ES_INLINE ptrdiff_t list_marks(uint64_t *marks, ptrdiff_t blocks, uint32_t *listed)
 {
-    enum { LINE = ES_CACHE_LINE / ES_VECTOR_BYTES, AT_ONCE = 4 };
-    const ptrdiff_t lines = (tails->width + ES_CACHE_LINE - 1) / ES_CACHE_LINE;
-    uint16_t listed[ES_MOST_CELL + AT_ONCE];
     ptrdiff_t count = 0;
     for (ptrdiff_t block = 0; block < blocks; block++) {
-        /* A few are listed whether or not they are there, which spares most mispredicted branches. */
+        /* Four are listed whether or not they are there, which spares most mispredicted branches. */
         uint64_t bits = marks[block];
-        uint16_t *out = listed + count;
+        volatile uint32_t *out = listed + count;
         count += __builtin_popcountll(bits);
         marks[block] = 0;
         do {
-            ES_UNROLL for (int i = 0; i < AT_ONCE; i++, bits &= bits - 1)
-                *out++ = (uint16_t)(block * ES_BLOCK + __builtin_ctzll(bits | (uint64_t)1 << 63));
+            ES_UNROLL for (int i = 0; i < 4; i++, bits &= bits - 1)
+                *out++ = (uint32_t)(block * ES_BLOCK + __builtin_ctzll(bits | (uint64_t)1 << 63));
         } while (bits);
     }
-    for (ptrdiff_t i = 0; i < count; i++) {
-        const uint8_t *code = tails->codes + listed[i] * tails->stride;
-        __builtin_prefetch(code);
-        __builtin_prefetch(code + tails->width / 2);
-        __builtin_prefetch(code + tails->width - 1);
+    return count;
+}
+
+/* Dot products come first, four at a time, and then the tests: one long chain of dependent steps
+ * for each point would leave the processor waiting. */
+static void refine(const es_tails *given, uint64_t *marks, ptrdiff_t blocks)
+{
+    enum { AHEAD = 12 }; /* points between a prefetch and its use */
+    typedef int8_t bytes __attribute__((vector_size(ES_VECTOR_BYTES)));
+    const es_tails t = *given;
+    uint32_t listed[ES_MOST_CELL + AHEAD + 4];
+    float dots[ES_MOST_CELL];
+    const ptrdiff_t count = list_marks(marks, blocks, listed);
+    if (!count)
+        return;
+    const uint32_t last = listed[count - 1];
+    for (int i = 0; i < AHEAD + 4; i++)
+        listed[count + i] = last;
+    vi32 start = {0};
+    for (ptrdiff_t p = 0; ES_CODE_BIAS && p < t.width; p += ES_VECTOR_BYTES)
+        start = add_code_products((vi32)((bytes){0} + ES_CODE_BIAS), (vi32)-(bytes)load_i32(t.query + p), start);
+    for (ptrdiff_t first = -AHEAD; first < count; first += 4) {
+        if (first + AHEAD < count) {
+            ES_UNROLL for (int i = 0; i < 4; i++) {
+                const uint8_t *code = t.codes + listed[first + AHEAD + i] * t.stride;
+                ES_UNROLL for (int j = 0; j < 4; j++) __builtin_prefetch(code + j * (t.width - 1) / 3);
+            }
+        }
+        if (first < 0)
+            continue;
+        const uint8_t *codes[4];
+        vi32 sums[4];
+        ES_UNROLL for (int i = 0; i < 4; i++)
+            codes[i] = t.codes + listed[first + i] * t.stride, sums[i] = start;
+        for (ptrdiff_t p = 0; p < t.width; p += ES_VECTOR_BYTES) {
+            const vi32 query = load_i32(t.query + p);
+            ES_UNROLL for (int i = 0; i < 4; i++)
+                sums[i] = add_code_products(load_i32(codes[i] + p), query, sums[i]);
+        }
+        ES_UNROLL for (int i = 0; i < 4; i++) sums[i] = total_of_sums(sums[i]);
+        const quad four = __builtin_convertvector(total_each(sums), quad) * t.step;
+        memcpy(dots + first, &four, sizeof four);
     }
-    switch (count ? lines : 0) {
-    case 1: refine_listed(tails, listed, count, marks, LINE); break;
-    case 2: refine_listed(tails, listed, count, marks, 2 * LINE); break;
-    case 3: refine_listed(tails, listed, count, marks, 3 * LINE); break;
-    case 4: refine_listed(tails, listed, count, marks, 4 * LINE);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const size_t at = listed[i];
+        const float change = t.slack * t.slacks[at] - (t.margin * t.margins[at] + dots[i] * t.steps[at]);
+        if (__builtin_expect(t.bounds[at] + 2 * change <= t.threshold, 0))
+            marks[at / ES_BLOCK] |= (uint64_t)1 << at % ES_BLOCK;
     }
 }
 
