@@ -65,6 +65,10 @@ double get(const void *values, ptrdiff_t i, int type)
     case ES_FLOAT64: return ((const double *)values)[i];
     case ES_FLOAT32: return ((const float *)values)[i];
     case ES_FLOAT16: return from_half(((const uint16_t *)values)[i]);
+    case ES_INT8: return ((const int8_t *)values)[i];
+    case ES_INT16: return ((const int16_t *)values)[i];
+    case ES_UINT16: return ((const uint16_t *)values)[i];
+    case ES_BFLOAT16: return (union { uint32_t bits; float value; }){(uint32_t)((const uint16_t *)values)[i] << 16}.value;
     default: return ((const uint8_t *)values)[i];
     }
 }
@@ -75,6 +79,10 @@ void put(void *values, ptrdiff_t i, int type, double value)
     case ES_FLOAT64: ((double *)values)[i] = value; break;
     case ES_FLOAT32: ((float *)values)[i] = (float)value; break;
     case ES_FLOAT16: ((uint16_t *)values)[i] = to_half(value); break;
+    case ES_INT8: ((int8_t *)values)[i] = (int8_t)value; break;
+    case ES_INT16: ((int16_t *)values)[i] = (int16_t)value; break;
+    case ES_UINT16: ((uint16_t *)values)[i] = (uint16_t)fabs(value); break;
+    case ES_BFLOAT16: ((uint16_t *)values)[i] = (uint16_t)((union { float value; uint32_t bits; }){(float)value}.bits >> 16); break;
     default: ((uint8_t *)values)[i] = (uint8_t)fabs(value);
     }
 }
@@ -94,7 +102,8 @@ static void check(const es_tiles *tiles)
     comparisons = 0;
     check_kdtree(tiles->kd);
     check_products(tiles);
-    check_search(tiles->search);
+    check_distances(tiles->distances);
+    check_codes(tiles->codes);
     printf("%ld values agree\n", comparisons);
 }
 

@@ -35,6 +35,7 @@ _PILOTS = 48
 _COUNTED = 64
 # Cycles for each byte of codes when few queries read them, and so wait on memory.
 _STREAMED_BYTE = 0.2
+_FIRST = np.zeros(1, np.uint32)
 
 
 def flat_cost(n: int, d: int, width: int) -> float:
@@ -59,6 +60,7 @@ class QuantisedIndex:
         self._frame = frame.kernel(points.metric.term, rotation_margin(self._axes))
         self._cells = Cells(layout, len(self._order), arrays, code_margins(layout))
         self._cell_count = len(arrays["centres"])
+        self._head, self._lone_shape = layout.head, (1, layout.padded)
         if layout.rotated:
             centres = arrays["centres"][:, : layout.centre_axes]
             self._cells.set_tree(*build.tree_levels(arrays["boxes"], centres))
@@ -107,9 +109,8 @@ class QuantisedIndex:
         cycles += walk.pairs * (costs.PAIR + costs.ENTRY / layout.cell)
         cycles += walk.refined * costs.tail(layout.tail)
         cycles += walk.passed * costs.whole_row(d) * layout.whole_rows
-        cycles += reranker.measured * costs.rerank(
-            d // 4 if self.points.values.itemsize == 1 else d
-        )
+        in_bytes = self.points.values.dtype == np.uint8
+        cycles += reranker.measured * costs.rerank(d // 4 if in_bytes else d)
         cycles = cycles / queries + costs.QUERY + costs.projection(d, layout.axes * layout.rotated)
         self.query_cost += weight * (cycles - self.query_cost)
         visited = walk.pairs / queries / padded(len(self._order), BLOCK)
@@ -120,6 +121,9 @@ class QuantisedIndex:
 
     def offer(self, job: Job, results: Results, numbers: Array | None = None) -> None:
         """Give `results` every point that can matter to the job's queries, or to those numbered."""
+        if numbers is None and len(job.bounds) == 1:
+            self._offer_one(job, results)
+            return
         if numbers is None and job.queries is self.points:
             numbers = self._order  # alike queries are then together
             if self._takes_pairs_once(job):
@@ -135,6 +139,16 @@ class QuantisedIndex:
         size = 4 * layout.head + 2 * layout.padded * layout.whole_rows + 1024
         for batch in spans(0, len(numbers), _BATCH_BYTES // size + 1):
             self._offer_batch(job, results, numbers[batch])
+
+    def _offer_one(self, job: Job, results: Results) -> None:
+        """As `_offer_batch`, with as little Python as can be."""
+        reaches, heads = np.empty((1, 2)), np.empty(self._lone_shape, np.float32)
+        probes = Probes(self._cells, _FIRST, reaches, self._home_table(job, 1))
+        self._frame.queries(job.queries.rows, _FIRST, centred := heads, reaches)
+        if self._axes is not None:
+            heads = build.rotate(centred, self._axes, self._head)
+        probes.fill(0, centred, heads, True)
+        self._share_cells(job, results, probes, _FIRST, costs.threads(self.cost(1)))
 
     def _offer_batch(self, job: Job, results: Results, numbers: Array) -> None:
         count = len(numbers)
@@ -168,13 +182,11 @@ class QuantisedIndex:
         if threads == 1:
             first[0].visit_others()
         else:
-            walks = [first[0]] + [
-                self._walk(job, results, probes, positions)[0] for _ in range(1, threads)
-            ]
+            others = [self._walk(job, results, probes, positions)[0] for _ in range(1, threads)]
             claimed, results.shared = np.zeros(self._cell_count, np.uint8), True
-            run_tasks(lambda walk: walk.visit_others(claimed), walks, threads)
+            run_tasks(lambda walk: walk.visit_others(claimed), [first[0], *others], threads)
             results.shared = False
-        if not self.layout.rotated:  # only a planner that may yet build a tree needs to know
+        if self._axes is None:  # only a planner that may yet build a tree needs to know
             self._count(*first, len(positions) / threads, len(positions) / _COUNTED / threads)
         advance(len(positions))
 
@@ -240,10 +252,7 @@ class QuantisedIndex:
             )
             probes.fill(span.start, centred, heads, find_homes and layout.rotated)
 
-        if count == 1:
-            fill(slice(0, 1))
-        else:
-            run_tasks(fill, spans(0, count, build.rows_at_once(layout.d, 48)), threads)
+        run_tasks(fill, spans(0, count, build.rows_at_once(layout.d, 48)), threads)
         return probes, reaches, np.arange(count, dtype=np.uint32)
 
     def _walk(

@@ -13,6 +13,8 @@
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepu8_epi64
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtph_ps
 #undef _mm512_reduce_add_epi32
 #undef _mm512_reduce_add_ps
@@ -22,6 +24,8 @@
 #define _mm512_cvtepu8_epi16(v) WIDEN(v, 32, uint8_t, int16_t)
 #define _mm512_cvtepu8_epi32(v) WIDEN(v, 16, uint8_t, int32_t)
 #define _mm512_cvtepu8_epi64(v) WIDEN((v)[0], 8, uint8_t, int64_t)
+#define _mm512_cvtepu16_epi32(v) WIDEN(v, 16, uint16_t, int32_t)
+#define _mm512_cvtepi32_epi8(v) (__m128i) WIDEN(v, 16, int32_t, int8_t)
 
 static inline __m512 _mm512_cvtph_ps(__m256i halves)
 {
