@@ -29,6 +29,8 @@ def call(name, function):
 def fitted(name):
     if name == "Basis":
         return es.Basis.dct(4)
+    if name == "Index":
+        return es.Index()
     return getattr(es, name)().fit(np.random.default_rng(0).random((24, 4)), np.arange(24) % 3)
 
 
@@ -37,7 +39,9 @@ def test_reference_lists_every_member(name):
     model, text = fitted(name), SECTIONS[name]
     text += "".join(SECTIONS[other] for other in re.findall(r"members of\s\[`(\w+)`", text))
     expected, arguments = [], {}
-    if name != "Basis":
+    if name == "Index":
+        expected = [call(name, type(model))]
+    elif name != "Basis":
         text += SECTIONS["Every estimator"]
         expected, arguments = [call(name, type(model))], model.get_params()
     for member in dir(model):

@@ -7,6 +7,7 @@ __all__ = [
     "Covariance",
     "FaceRecognizer",
     "IncrementalPCA",
+    "Index",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from .basis import Basis
     from .faces import FaceRecognizer, load_images
     from .neighbors import (
+        Index,
         KNeighborsClassifier,
         KNeighborsRegressor,
         KNeighborsTransformer,
@@ -69,6 +71,7 @@ _HOMES = {
     "Basis": ".basis",
     "FaceRecognizer": ".faces",
     "load_images": ".faces",
+    "Index": ".neighbors",
     "KNeighborsClassifier": ".neighbors",
     "KNeighborsRegressor": ".neighbors",
     "KNeighborsTransformer": ".neighbors",

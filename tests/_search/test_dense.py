@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from eigenspace._base import memory
 from eigenspace._base.types import BFLOAT16
-from eigenspace._search import dense, metrics
+from eigenspace._search import dense, merging, metrics
 from eigenspace._search.dense import DenseEngine
 from eigenspace._search.narrow import NarrowTree
 from eigenspace._search.quantised import build
@@ -18,7 +18,7 @@ from eigenspace._search.scan import Scan
 
 
 def strategy(engine):
-    found = engine._segments[0].planner.strategy
+    found = engine.segments[0].planner.strategy
     if isinstance(found, Scan | NarrowTree):
         return "scan" if isinstance(found, Scan) else "k-d tree"
     return "cells" if getattr(found, "parts", [found])[0].layout.rotated else "flat"
@@ -60,14 +60,14 @@ def test_whatever_is_planned_is_exact(kind, metric):
 @pytest.mark.parametrize("algorithm", ["auto", "eager"])
 @pytest.mark.parametrize("metric", METRICS)
 def test_added_points_of_any_type_are_found_in_few_segments(algorithm, metric, monkeypatch):
-    monkeypatch.setattr(dense, "_CHEAP_BYTES", 0)
+    monkeypatch.setattr(merging, "_TINY_BYTES", 0)
     rng = np.random.default_rng(0)
     sizes, types = [300, 1, 1, 70, 2, *[5] * 40, 9], ["u1", "f4", "f2", "f8"] * 12
     parts = [rng.integers(4, size=(n, 5)).astype(t) for n, t in zip(sizes, types, strict=False)]
     first = engine = DenseEngine(parts[0], metric, algorithm)
     for part in parts[1:]:
         engine = engine.extended(part)
-        assert len(engine._segments) <= 12
+        assert len(engine.segments) <= 12
     points = np.concatenate(parts)
     assert len(first) == 300
     assert_array_equal(engine.points(), points)
@@ -78,7 +78,7 @@ def test_added_points_of_any_type_are_found_in_few_segments(algorithm, metric, m
 @pytest.mark.parametrize("d", [3, 30])
 @pytest.mark.parametrize("metric", METRICS)
 def test_ids_in_any_order_removals_and_filters(d, metric, monkeypatch):
-    monkeypatch.setattr(dense, "_CHEAP_BYTES", 0)
+    monkeypatch.setattr(merging, "_TINY_BYTES", 0)
     rng = np.random.default_rng(d)
     rows, ids = rng.integers(3, size=(900, d)).astype("f4"), rng.permutation(900) * 3 - 500
     engine = DenseEngine(rows[:700], metric, "eager", ids[:700])
@@ -96,7 +96,7 @@ def test_ids_in_any_order_removals_and_filters(d, metric, monkeypatch):
 @pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", "f2", "f4", BFLOAT16], ids=str)
 def test_points_keep_their_width_whatever_is_added(dtype):
     engine = DenseEngine(np.ones((50, 3), dtype)).extended(np.array([[0.1, 2, 3]]))
-    assert [s.points.values.dtype for s in engine._segments] == [dtype, np.float64]
+    assert [s.points.values.dtype for s in engine.segments] == [dtype, np.float64]
 
 
 def test_queries_that_need_converting_go_in_batches(monkeypatch):

@@ -42,7 +42,7 @@ def name(layout):
 def indexed(points, layout, metric="sqeuclidean", frame=None):
     """An engine that searches in just that layout."""
     engine = DenseEngine(points, metric)
-    (segment,) = engine._segments
+    (segment,) = engine.segments
     stored, distinct = segment.points, distinct_rows(segment.points.values)
     frame, axes = frame or Frame.fitted(stored), None
     if layout.rotated:

@@ -15,7 +15,7 @@ TYPES = ["f8", "f4", "f2", "u1", "i1", "i2", "u2", "bfloat16", "i4", ">f4"]
 
 def scanning(points, metric, filtered=True):
     engine = DenseEngine(points, metric)
-    planner = engine._segments[0].planner
+    planner = engine.segments[0].planner
     planner.settled = True
     planner.strategy._costs = lambda *_: (2e9, 1e9) if filtered else (1e9, 2e9)
     return engine
@@ -61,7 +61,7 @@ def test_without_a_margin_a_match_is_lost(margin, monkeypatch):
             points, queries = np.outer(np.arange(1.0, 90) / 7, np.ones(2100)), np.zeros((40, 2100))
         engine = scanning(points, "manhattan" if margin == "bytes" else "sqeuclidean")
         if margin == "rounding":
-            engine._segments[0].planner.strategy._frame = frame.Frame(queries[0], 1, 1, False)
+            engine.segments[0].planner.strategy._frame = frame.Frame(queries[0], 1, 1, False)
         for k in range(1, 20, 3):
             assert_exact(engine, points, queries, k)
 

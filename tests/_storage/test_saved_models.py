@@ -32,6 +32,22 @@ def recognizer(has_scores=True, **options):
     return model.enroll(NEW[0].reshape(2, 3) + 0.1, ("di", 4)).forget("bo")
 
 
+def index(metric, count):
+    """Of several types, with equal rows, ids out of order, and rows replaced and removed."""
+    many = np.sin(np.arange(1.0, 6 * count + 1) ** 2).reshape(count, 6) * 4 + 10
+    model = es.Index(metric)
+    model.add(many.astype(np.float16)[np.arange(count) % (count - 50)], np.arange(count)[::-1] * 2)
+    model.add(X.astype(np.uint8))
+    model.add(NEW[:2] + 1, [2, 3], replace=True)
+    model.remove([4, 6])
+    return model
+
+
+def built_neighbors():
+    model = es.NearestNeighbors(n_neighbors=2, algorithm="kd_tree").fit(X.astype(np.float32))
+    return model.partial_fit(NEW + 0.1)
+
+
 MODELS = {
     "pca": lambda: es.PCA(3).fit(X),
     "pca-named": lambda: es.PCA(3, whiten=True, standardize=True).fit(
@@ -52,6 +68,10 @@ MODELS = {
     "radius-regressor": lambda: es.RadiusNeighborsRegressor(9, weights="distance").fit(X, X[:, 0]),
     "radius-transformer": lambda: es.RadiusNeighborsTransformer(radius=9).fit(csr_array(X)),
     "outlier-factor": lambda: es.LocalOutlierFactor(3, contamination=0.2, novelty=True).fit(X),
+    "nearest-neighbors-built": built_neighbors,
+    "index-empty": lambda: es.Index("cosine", n_jobs=1),
+    "index-tree": lambda: index("euclidean", 300),
+    "index-codes": lambda: index("inner_product", 300),
     "basis-dft": lambda: es.Basis.dft(6),
     "basis-dct": lambda: es.Basis.dct((2, 3)),
     "basis-matrix": lambda: es.Basis.from_matrix(np.eye(6)[::-1]),
@@ -68,6 +88,9 @@ def behaviour(model):
     """What `model` says about new rows, also after it has taken in more."""
     if isinstance(model, es.Basis):
         return [model.compress(NEW, 2), model.transform(NEW)[:, :3]]
+    if isinstance(model, es.Index):
+        before = [model.ids, *model.search(NEW, 3), model.add(NEW)]
+        return [*before, *model.search(NEW, 3), model.get(model.ids)]
     if isinstance(model, es.FaceRecognizer):
         images = NEW.reshape(3, 2, 3)
         before = [model.threshold_, model.predict(images), *model.identify(images)]
@@ -99,7 +122,7 @@ def assert_same(loaded, fresh, tolerance):
         got, expected = np.asarray(got), np.asarray(expected)
         assert got.dtype == expected.dtype
         if got.dtype.kind in "fc":
-            assert_allclose(got, expected, rtol=0, atol=tolerance * abs(expected).max())
+            assert_allclose(got, expected, rtol=0, atol=tolerance * abs(expected).max(initial=0))
         else:
             assert_array_equal(got, expected)
 

@@ -21,9 +21,10 @@ from eigenspace import load
 from eigenspace import neighbors as ours
 
 X, Y = load_wine(return_X_y=True)
+SHARED = [name for name in ours.__all__ if name != "Index"]  # with scikit-learn
 
 
-@pytest.fixture(params=[name for name in ours.__all__ if name[0].isupper()])
+@pytest.fixture(params=[name for name in SHARED if name[0].isupper()])
 def cls(request):
     return getattr(ours, request.param)
 
@@ -55,7 +56,7 @@ def test_passes_scikit_learns_checks_in_other_modes(model):
     estimator_checks.check_estimator(model, on_skip=None, expected_failed_checks=known)
 
 
-@pytest.mark.parametrize("public", ours.__all__)
+@pytest.mark.parametrize("public", SHARED)
 def test_takes_scikit_learns_arguments_in_its_order(public):
     def arguments(function):
         parameters = inspect.signature(function).parameters.values()

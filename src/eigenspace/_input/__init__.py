@@ -2,6 +2,7 @@
 
     arrays      the way in for rows, numbers and weights, and the errors for bad ones
     labels      the way in for labels and regression targets
+    ids         the way in for the ids of an index
     encoder     labels as integer codes
     containers  the cells of lists, masked arrays, tensors and sparse arrays
     frames      the columns of pandas, polars and Arrow objects

@@ -1,7 +1,6 @@
 """The engine for dense rows: a few segments, searched in turn."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -11,19 +10,14 @@ from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array
 from .._input.containers import widened
-from .jobs import merged_lists, merged_tables, stacked
+from . import merging
+from .jobs import merged_lists, merged_tables, require_room, stacked
 from .metrics import METRICS
 from .query import Matches, Nearest, Query, Within
 from .segment import Segment
+from .selection import Selection
 from .store import Points
 
-# Kernels number a segment's points in 31 bits.
-_MOST_POINTS = 2**31 - 1
-# Segments of one type are merged until each is this many times the next, so that they are few and
-# a point moves log n times; and whenever that copies no more than this many bytes.
-_GROWTH, _CHEAP_BYTES = 3, 2**17
-# A segment is rewritten once this share of its rows have been removed.
-_MOST_REMOVED = 0.125
 # Values of queries that are converted at a time, if kernels cannot read them in place.
 _CONVERTED_AT_ONCE = 2**22
 
@@ -41,99 +35,116 @@ class DenseEngine:
         metric: str = "euclidean",
         algorithm: str = "auto",
         ids: Array | None = None,
+        *,
+        copy: bool = True,
     ) -> None:
         self.metric, self.algorithm, self.n_features = metric, algorithm, points.shape[1]
-        self._metric = METRICS[metric]
-        self._segments: tuple[Segment, ...] = ()
-        self._count = 0
-        self._add(points, ids)
+        self._metric, self._trees = METRICS[metric], algorithm != "brute"
+        self._count, self._loaded = 0, False
+        segments = self._new_segments(points, ids, copy)
+        for segment in segments:
+            segment.points.refuse_if_all_tiny()
+            if algorithm == "tree":
+                segment.planner.build()
+        self._hold(segments)
+
+    @classmethod
+    def loaded(cls, segments: list[Segment], metric: str, algorithm: str, width: int) -> Self:
+        """The engine of segments that come from a file."""
+        engine = cls(np.empty((0, width)), metric, algorithm)
+        engine._hold(segments)
+        engine._loaded = True
+        return engine
 
     def __len__(self) -> int:
         return self._count
 
     def ids(self) -> Array:
         """Of all the points, ascending."""
-        parts = [segment.live_ids() for segment in self._segments]
-        return np.sort(np.concatenate([np.empty(0, np.int64), *parts]), kind="stable")
+        ids = np.concatenate([np.empty(0, np.int64), *(s.live_ids() for s in self.segments)])
+        ids.sort(kind="stable")
+        return ids
+
+    def is_numbered_from_zero(self) -> bool:
+        """Whether it has points, and their ids are the positions 0, 1, 2 and so on."""
+        return bool(self.segments) and self._id_range() == (0, self._count - 1)
+
+    def _id_range(self) -> tuple[int, int]:
+        return min(s.low for s in self.segments), max(s.high for s in self.segments)
 
     def holds(self, ids: Array) -> Array:
         """Whether each of these int64 ids is that of a point."""
         found = np.zeros(len(ids), bool)
-        for segment in self._segments:
+        for segment in self.segments:
             found |= segment.rows_of(ids)[0]
         return found
 
     def points(self, ids: Array | None = None) -> Array:
-        """The points with these ids, which it must hold, or all in order of id. Not to be written to."""
-        if ids is None and len(self._segments) == 1 and self._segments[0].live is None:
-            return self._segments[0].points.values
+        """A copy of the points with these ids, which it must hold, in a type that holds them all.
+        By default all the points in order of id, which are not to be written to."""
+        if ids is None and len(self.segments) == 1 and self.segments[0].live is None:
+            return self.segments[0].points.values
         ids = self.ids() if ids is None else ids
-        types = {segment.points.values.dtype for segment in self._segments}
-        mixed = len(types) != 1
-        if mixed:  # the common type of any two holds both exactly
+        parts = [(segment.points.values, *segment.rows_of(ids)) for segment in self.segments]
+        parts = [part for part in parts if len(part[2])] or parts
+        types = {values.dtype for values, _, _ in parts}
+        if mixed := len(types) != 1:  # the common type of any two holds both exactly
             types = {np.result_type(np.uint8, *(widened(np.empty(0, t)) for t in types))}
-        out = np.empty((len(ids), self.n_features), types.pop())
-        for segment in self._segments:
-            here, rows = segment.rows_of(ids)
-            values = segment.points.values[rows]
-            out[here] = widened(values) if mixed else values
+        dtype = types.pop()
+        require_memory(2 * len(ids) * self.n_features * dtype.itemsize, "A copy of the points")
+        out = np.empty((len(ids), self.n_features), dtype)
+        for values, here, rows in parts:
+            out[here] = widened(values[rows]) if mixed else values[rows]
         return out
 
     def extended(self, points: Array, ids: Array | None = None) -> Self:
         """With these points too. `ids` are int64, distinct and new; by default they follow `len`."""
-        other = copy.copy(self)
-        other._add(points, ids)
-        return other
+        return self._with([*self.segments, *self._new_segments(points, ids)])
+
+    def replaced(self, points: Array, ids: Array) -> Self:
+        """The same, but the points take the places of any that have their ids."""
+        added = self._new_segments(points, ids)
+        return self._with([*(segment.without(ids) for segment in self.segments), *added])
 
     def without(self, ids: Array) -> Self:
         """Less the points with these distinct ids."""
-        other, segments = copy.copy(self), []
-        for segment in self._segments:
-            if len(rows := segment.rows_of(ids)[1]):
-                segment = segment.without(rows)
-            if 0 < segment.count < (1 - _MOST_REMOVED) * len(segment.points):
-                segment = self._joined([segment])
-            segments.append(segment)
-        other._hold(segments)
+        return self._with([segment.without(ids) for segment in self.segments])
+
+    def _new_segments(self, whole: Array, ids: Array | None, copy: bool = True) -> list[Segment]:
+        X, segments = whole, []
+        if ids is not None and len(ids) > 1 and (ids[1:] < ids[:-1]).any():
+            require_memory(X.nbytes, "A copy of the points")
+            order = np.argsort(ids)
+            X, ids, copy = X[order], ids[order], False
+        for span in spans(0, len(X), merging.MOST_POINTS):
+            points = Points.checked(X[span], self._metric, copy=copy, whole=whole)
+            numbers = self._count + span.start if ids is None else ids[span].copy()
+            segments.append(Segment(points, numbers, self._trees))
+        return segments
+
+    def _with(self, segments: list[Segment]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._hold(merging.tidied(segments, self._trees))
         return other
 
-    def _add(self, X: Array, ids: Array | None) -> None:
-        whole, segments, first = X, list(self._segments), not self._segments
-        if ids is not None and (ids[1:] < ids[:-1]).any():
-            order = np.argsort(ids)
-            X, ids = X[order], ids[order]
-        for span in spans(0, len(X), _MOST_POINTS):
-            points = Points.checked(X[span], self._metric, copy=X is whole, whole=whole)
-            if first:
-                points.refuse_if_all_tiny()
-            numbers = self._count + span.start if ids is None else ids[span].copy()
-            merging = [Segment(points, numbers, self.algorithm != "brute")]
-            for older in [s for s in segments if s.points.values.dtype == points.values.dtype][
-                ::-1
-            ]:
-                size = sum(segment.count for segment in merging)
-                large = older.count > _GROWTH * size and older.points.values.nbytes > _CHEAP_BYTES
-                if large or older.count + size > _MOST_POINTS:
-                    break
-                merging.insert(0, older)
-                segments.remove(older)
-            segments.append(self._joined(merging) if len(merging) > 1 else merging[0])
-        self._hold(segments, build=first and self.algorithm == "tree")
-
-    def _joined(self, segments: Sequence[Segment]) -> Segment:
-        return Segment.joined(segments, self.algorithm != "brute")
-
-    def _hold(self, segments: Sequence[Segment], build: bool = False) -> None:
+    def _hold(self, segments: Iterable[Segment]) -> None:
         """Keep them largest first, as that one sets limits for the others."""
-        self._segments = tuple(sorted((s for s in segments if s.count), key=lambda s: -s.count))
-        self._count = sum(segment.count for segment in segments)
-        for segment in self._segments if build or self.algorithm == "eager" else ():
-            segment.planner.build()
+        self.segments = tuple(merging.largest_first(segments))
+        self._count = sum(segment.count for segment in self.segments)
+        for segment in self.segments if self.algorithm == "eager" else ():
+            merging.settle(segment)
 
     def search(self, queries: Array | None, query: Query) -> Matches:
         """With no `queries` the points ask, in order of id, and each can match itself."""
-        if len(self._segments) == 1 and self._are_the_points(queries):
-            return self._search(self._segments[0].points, query)
+        found = self.ranked(queries, query)
+        self._metric.reported(found.distances)
+        return found
+
+    def ranked(self, queries: Array | None, query: Query) -> Matches:
+        """As `search`, but with the sums that rank the matches: two may give the same distance."""
+        if len(self.segments) == 1 and self._are_the_points(queries):
+            return self._search(self.segments[0].points, query)
         X = self.points() if queries is None else queries
         if X.size <= _CONVERTED_AT_ONCE or not Points.needs_copy(X):
             return self._search(Points.checked(X, self._metric, copy=False), query)
@@ -149,38 +160,57 @@ class DenseEngine:
 
     def _are_the_points(self, queries: Array | None) -> bool:
         """Then a strategy can take each pair once."""
-        values = self._segments[0].points.values
-        if self._segments[0].live is not None or queries is None:
-            return self._segments[0].live is None
+        values = self.segments[0].points.values
+        if self.segments[0].live is not None or queries is None:
+            return self.segments[0].live is None
         if queries.shape != values.shape or queries.dtype != values.dtype:
             return False
         blocks = spans(0, len(values), 1 + 2**16 // self.n_features)
         return all((queries[block] == values[block]).all() for block in blocks)
 
     def _search(self, queries: Points, query: Query) -> Matches:
-        parts = [(s, allowed) for s in self._segments if (allowed := s.allowed(query.among))[1]]
-        count = len(queries)
+        among, count = None, len(queries)
+        if query.among is not None and self.segments:
+            among = Selection(np.asarray(query.among, np.int64), *self._id_range())
+        parts = [(s, allowed) for s in self.segments if (allowed := s.allowed(among))[1]]
         if not (parts and count):
             advance(count)
             return Matches(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
+        if among is not None:
+            parts.sort(key=lambda part: -part[1][1])
         (largest, allowed), *others = parts
-        if isinstance(query, Nearest):
-            size = 16 * count * min(query.k, self._count)
-            require_memory(size, "The result", "Search in batches, or for fewer neighbours.")
-            bounds = np.full(count, np.inf)
-            found = largest.nearest(queries, bounds, query.k, allowed)
-            for segment, allowed in others:
-                if found.indptr[1] == query.k:
-                    bounds = found.distances[query.k - 1 :: query.k]
-                with unreported():
-                    more = segment.nearest(queries, bounds, query.k, allowed)
-                found = merged_tables(found, more, query.k)
-        else:
+        if isinstance(query, Within):
             bounds = np.broadcast_to(self._metric.bounds(np.asarray(query.radius, float)), count)
             found = largest.within(queries, bounds, allowed)
-            if others:
-                with unreported():
-                    lists = [s.within(queries, bounds, allowed) for s, allowed in others]
-                found = merged_lists([found, *lists])
-        self._metric.reported(found.distances)
+            with unreported():
+                lists = [segment.within(queries, bounds, allowed) for segment, allowed in others]
+            return merged_lists([found, *lists]) if lists else found
+        k = min(query.k, sum(allowed[1] for _, allowed in parts) if others else allowed[1])
+        require_memory(16 * count * k, "The result", "Search in batches, or for fewer neighbours.")
+        bounds = np.full(count, np.inf)
+        found = largest.nearest(queries, bounds, k, allowed)
+        for segment, allowed in others:
+            if full := found.indptr[1] == k:
+                bounds = found.distances[k - 1 :: k]
+            with unreported():
+                more = segment.nearest(queries, bounds, k, allowed)
+            if not full or more.distances.min() < np.inf:
+                found = merged_tables(found, more, k)
+        # Codes that were made up, with checksums to match, can hide every point from a query.
+        if self._loaded and found.distances.max() == np.inf:
+            raise ValueError("The index that was loaded is damaged: it is not that of its points.")
         return found
+
+    def pairs(self, radius: float) -> tuple[Array, Array]:
+        """The distances, and the `(p, 2)` ids with the lower first, of the pairs of points within
+        `radius`, best first and then by id. It advances by one for each row of `segments`."""
+        bound = float(self._metric.bounds(np.asarray(radius, float)))
+        parts = [(np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64))]
+        for at, segment in enumerate(self.segments):
+            parts.append(segment.pairs(bound))
+            with unreported():
+                parts += [larger.pairs_with(segment, bound) for larger in self.segments[:at]]
+        require_room(sum(len(part[0]) for part in parts))
+        sums, lower, higher = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((higher, lower, sums))
+        return self._metric.reported(sums[order]), np.stack([lower[order], higher[order]], axis=1)

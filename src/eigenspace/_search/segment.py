@@ -1,103 +1,135 @@
 """Some points of one type, in order of id, and which of them have not been removed."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._base.memory import require_memory
+from .._base.threads import spans
 from .._base.types import Array
-from .._kernels.ranking import NO_ROW
 from .jobs import Job, NearestJob, RadiusJob
 from .planner import Planner
 from .query import Matches
+from .selection import Selection
 from .store import Points
+
+# Values that a merge moves at a time: they stay in the second-level cache on the way.
+_BLOCK_VALUES = 2**16
 
 
 class Segment:
     """It never changes. Ties go to the lowest row, which is then the lowest id.
 
-    `ids` is the first id if they are consecutive, and else an ascending int64 array.
+    `ids` is the first id if they are consecutive, and else an ascending int64 array. Like `points`
+    it includes the rows that have been removed.
     """
 
     def __init__(self, points: Points, ids: Array | int, trees: bool) -> None:
-        if not isinstance(ids, int) and ids[-1] - ids[0] == len(ids) - 1:
+        if not isinstance(ids, int) and int(ids[-1]) - int(ids[0]) == len(ids) - 1:
             ids = int(ids[0])
         points.values.flags.writeable = False
-        self.points, self._ids, self.planner = points, ids, Planner(points, trees)
+        self.points, self.ids, self.planner = points, ids, Planner(points, trees)
+        self.low = ids if isinstance(ids, int) else int(ids[0])
+        self.high = ids + len(points) - 1 if isinstance(ids, int) else int(ids[-1])
         self.live: Array | None = None
         self.count = len(points)  # of those that are live
 
     @classmethod
     def joined(cls, segments: Sequence["Segment"], trees: bool) -> "Segment":
         """The live points of segments of one type."""
-        first = segments[0].points
+        first, count = segments[0].points, sum(segment.count for segment in segments)
+        require_memory(2 * count * first.values[0].nbytes, "Rewriting the points")
         ids = np.concatenate([segment.live_ids() for segment in segments])
-        require_memory(len(ids) * first.values[0].nbytes, "Merging the points")
-        values = np.empty((len(ids), first.values.shape[1]), first.values.dtype)
-        norms = None if first.norms is None else np.empty(len(ids))
+        values = np.empty((count, first.values.shape[1]), first.values.dtype)
+        norms = None if first.norms is None else np.empty(count)
         order = np.argsort(ids, kind="stable")
         places = np.empty_like(order)
-        places[order] = np.arange(len(ids))
-        for segment, start in zip(
-            segments, np.cumsum([0] + [s.count for s in segments]), strict=False
-        ):
-            own, live = places[start : start + segment.count], segment.live_rows()
-            values[own] = segment.points.values[live]
-            if norms is not None and segment.points.norms is not None:
-                norms[own] = segment.points.norms[live]
+        places[order] = np.arange(count)
+        for segment in segments:
+            own, places = places[: segment.count], places[segment.count :]
+            points, live = segment.points, segment.live_rows()
+            for span in spans(0, len(own), 1 + _BLOCK_VALUES // values.shape[1]):
+                values[own[span]] = points.values[span if segment.live is None else live[span]]
+            if norms is not None and points.norms is not None:
+                norms[own] = points.norms[live]
         return cls(Points(values, first.metric, norms), ids[order], trees)
 
-    def live_rows(self) -> Array | slice:
-        return slice(None) if self.live is None else self.live
+    def live_rows(self) -> Array:
+        rows = np.arange(len(self.points), dtype=np.int64)
+        return rows if self.live is None else rows[self.live]
 
     def live_ids(self) -> Array:
-        return self.ids_of(np.arange(len(self.points), dtype=np.int64)[self.live_rows()])
+        return self.ids_of(self.live_rows())
 
     def ids_of(self, rows: Array) -> Array:
-        if isinstance(self._ids, int):
-            return rows + self._ids if self._ids else rows
-        return np.asarray(self._ids.take(rows, mode="clip"))
+        if isinstance(self.ids, int):
+            return rows + self.ids if self.ids else rows
+        return np.asarray(self.ids.take(rows, mode="clip"))
 
     def rows_of(self, ids: Array) -> tuple[Array, Array]:
         """Which of the ids are of live points here, as a mask, and the rows of those."""
-        n = len(self.points)
-        if isinstance(self._ids, int):
-            rows, here = ids - self._ids, (ids >= self._ids) & (ids <= self._ids + (n - 1))
+        if isinstance(self.ids, int):
+            rows, here = ids - self.low, (ids >= self.low) & (ids <= self.high)
+            if self.live is not None:
+                here[here] = self.live[rows[here]]
         else:
-            rows = np.minimum(np.searchsorted(self._ids, ids), n - 1)
-            here = self._ids[rows] == ids
-        if self.live is not None:
-            here &= self.live.take(rows, mode="clip")
+            rows = self.ids.searchsorted(ids)
+            here = self.ids.take(rows, mode="clip") == ids
+            if self.live is not None:
+                here &= self.live.take(rows, mode="clip")
         return here, rows[here]
 
-    def without(self, rows: Array) -> "Segment":
-        """Less these distinct live rows. It shares the points and whatever is built on them."""
-        other = copy.copy(self)
-        other.live = np.ones(len(self.points), bool) if self.live is None else self.live.copy()
-        other.live[rows] = False
-        other.count -= len(rows)
+    def without(self, ids: Array) -> "Segment":
+        """Less any points with these distinct ids. It shares the points and what is built on them."""
+        if not len(rows := self.rows_of(ids)[1]):
+            return self
+        live = np.ones(len(self.points), bool) if self.live is None else self.live.copy()
+        live[rows] = False
+        other = object.__new__(Segment)
+        vars(other).update(vars(self), live=live, count=self.count - len(rows))
         return other
 
-    def allowed(self, among: Array | None) -> tuple[Array | None, int]:
+    def allowed(self, among: Selection | None) -> tuple[Array | None, int]:
         """A mask of the live points with those ids, or None for all points; and their number."""
         if among is None:
             return self.live, self.count
-        mask = np.zeros(len(self.points), bool)
-        mask[self.rows_of(among)[1]] = True
+        mask = among.mask(self.ids, len(self.points))
+        if self.live is not None:
+            mask = mask & self.live
         return mask, int(np.count_nonzero(mask))
 
     def nearest(
         self, queries: Points, bounds: Array, k: int, allowed: tuple[Array | None, int]
     ) -> Matches:
-        """Sums and ids, in a table of up to `k` columns. Points beyond `bounds` may be left out."""
+        """Sums and ids, in a table of up to `k` columns. Points beyond `bounds` may be left out,
+        and their places then hold an infinite sum and any id."""
         return self._search(NearestJob(queries, bounds, allowed[0], min(k, allowed[1])), allowed[1])
 
     def within(self, queries: Points, bounds: Array, allowed: tuple[Array | None, int]) -> Matches:
         return self._search(RadiusJob(queries, bounds, allowed[0]), allowed[1])
 
     def _search(self, job: Job, allowed: int) -> Matches:
-        found = self.planner.choose(job, allowed).search(job)
-        if isinstance(self._ids, int) and not self._ids:
-            return found
-        return found._replace(ids=np.where(found.ids == NO_ROW, NO_ROW, self.ids_of(found.ids)))
+        sums, rows, indptr = self.planner.choose(job, allowed).search(job)
+        return Matches(sums, self.ids_of(rows), indptr)
+
+    def pairs(self, bound: float) -> tuple[Array, Array, Array]:
+        """The sum, the lower id and the higher id of each pair of live points within `bound`."""
+        # With a mask, a strategy could not take each pair once. So removed points are met like any
+        # others, but as queries they reach nothing.
+        bounds = np.full(len(self.points), bound)
+        if self.live is not None:
+            bounds[~self.live] = -np.inf
+        job = RadiusJob(self.points, bounds)
+        sums, rows, indptr = self.planner.choose(job, len(bounds)).search(job)
+        asking = np.arange(len(bounds), dtype=np.int64).repeat(np.diff(indptr))
+        kept = asking < rows
+        if self.live is not None:
+            kept &= self.live[rows]
+        return sums[kept], self.ids_of(asking[kept]), self.ids_of(rows[kept])
+
+    def pairs_with(self, other: "Segment", bound: float) -> tuple[Array, Array, Array]:
+        """The same for pairs of one point from each. The `other` asks, and should be the smaller."""
+        queries = other.points if other.live is None else other.points.subset(other.live)
+        sums, ids, indptr = self.within(queries, np.full(other.count, bound), self.allowed(None))
+        asking = other.live_ids().repeat(np.diff(indptr))
+        return sums, np.minimum(asking, ids), np.maximum(asking, ids)

@@ -6,7 +6,7 @@ from .._base.memory import require_memory
 from .._base.types import Rows
 from .._input.arrays import read_rows
 from .._input.containers import is_sparse, widened
-from .._search import metrics
+from .._search import metrics, saved
 from .._search.dense import DenseEngine
 from .._search.pairwise import PairwiseEngine, PrecomputedEngine
 from .._search.query import Engine
@@ -23,6 +23,11 @@ _FORMAT_1_METRICS = ("euclidean", "l2", "sqeuclidean", "cosine")
 def has_kernel(metric: Metric) -> bool:
     """Whether dense points get our own kernels under this metric, and not SciPy's."""
     return not metric.keywords and metric.canonical in (*metrics.METRICS, "haversine")
+
+
+def _is_dense(metric: Metric) -> bool:
+    """Whether dense points go to the dense engine under this metric."""
+    return has_kernel(metric) and metric.canonical != "haversine"
 
 
 def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
@@ -58,8 +63,11 @@ def conform(rows: Rows, engine: Engine) -> Rows:
 
 def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
     """The entries of a saved model from which `restore_engine` makes the engine again."""
-    state = {"points": engine.points(), "metric": metric.name}
-    if metric.name in _FORMAT_1_METRICS and not metric.params:
+    if isinstance(engine, DenseEngine) and not saved.is_plain(engine):
+        state = {"segments": saved.segments_state(engine), "metric": metric.name}
+    else:
+        state = {"points": engine.points(), "metric": metric.name}
+    if "points" in state and metric.name in _FORMAT_1_METRICS and not metric.params:
         return state
     return {**state, "metric_params": metric.params, **FORMAT_2}
 
@@ -67,5 +75,14 @@ def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
 def restore_engine(state: dict[str, Any], algorithm: str) -> tuple[Engine, Metric]:
     """Undo `engine_state`; a `ValueError` if the parts do not agree."""
     metric = read_metric(state["metric"], None, state.get("metric_params"))
+    name, dense = str(metric.canonical), _is_dense(metric)
+    if dense and "segments" in state:
+        width = state["n_features"]
+        engine = saved.restore_segments(state["segments"], name, ALGORITHMS[algorithm], width)
+        if not engine.is_numbered_from_zero():
+            raise ValueError("The saved points are not numbered from 0.")
+        return engine, metric
     points = read_rows(state["points"], sparse=True, bfloat16=True)
+    if dense and not is_sparse(points):  # They are the model's own, and may be a file's pages.
+        return DenseEngine(points, name, ALGORITHMS[algorithm], copy=False), metric
     return new_engine(points, metric, algorithm), metric

@@ -82,9 +82,9 @@ def principal_axes(points: Points, numbers: Array, frame: Frame, rows: int, coun
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=float))
     sample /= np.maximum(lengths, 4 * np.median(lengths) or lengths.max() or 1)[:, None]
     if rows >= d:
-        lower = scatter(Operand(sample), sample.dtype)
-        return np.array(Eigensystem(lower).leading(count)[1], np.float32, order="C")
-    found = solve(DenseMatrix(sample), Request(min(count, rows), ddof=0)).pairs.vectors
+        found = Eigensystem(scatter(Operand(sample), sample.dtype)).leading(count)[1]
+    else:
+        found = solve(DenseMatrix(sample), Request(min(count, rows), ddof=0)).pairs.vectors
     return np.pad(found.astype(np.float32, order="C"), ((0, count - len(found)), (0, 0)))
 
 
