@@ -10,7 +10,7 @@ from .arrays import read_numbers
 
 
 def read_ids(ids: Any, name: str = "ids") -> Array:
-    """An integer, or any array or set of them, as int64 of the same shape. It may be `ids` itself."""
+    """An integer, or any array or set of them, as int64 of the same shape. Perhaps no copy."""
     if type(ids) is np.ndarray and ids.dtype == np.int64:
         return ids
     if isinstance(ids, Set | KeysView | Iterator):

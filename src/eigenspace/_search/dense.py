@@ -13,7 +13,7 @@ from .._input.containers import widened
 from . import merging
 from .jobs import merged_lists, merged_tables, require_room, stacked
 from .metrics import METRICS
-from .query import Matches, Nearest, Query, Within
+from .query import Matches, Query, Within
 from .segment import Segment
 from .selection import Selection
 from .store import Points
@@ -80,7 +80,7 @@ class DenseEngine:
         return found
 
     def points(self, ids: Array | None = None) -> Array:
-        """A copy of the points with these ids, which it must hold, in a type that holds them all.
+        """A copy of the points with these ids, which it must hold, in a type that suits them.
         By default all the points in order of id, which are not to be written to."""
         if ids is None and len(self.segments) == 1 and self.segments[0].live is None:
             return self.segments[0].points.values

@@ -14,8 +14,8 @@ _GROWTH = 3
 # Up to both of these a segment is *tiny*: it is copied to add a row, and read whole by a query, in
 # less time than Python takes to handle one more segment.
 _TINY_ROWS, _TINY_BYTES = 256, 2**17
-# A segment is rewritten once this share of its rows have been removed. Until then they cost a search
-# their share, and the rows that replaced them cost it about twice that.
+# A segment is rewritten once this share of its rows have been removed. Until then they cost a
+# search their share, and the rows that replaced them cost it about twice that.
 _MOST_REMOVED = 1 / 12
 # An eager engine builds what this many queries for each point would pay for. A segment lasts for a
 # number of changes in proportion to its size, so a small one should not be planned at length.

@@ -80,7 +80,7 @@ class Segment:
         return here, rows[here]
 
     def without(self, ids: Array) -> "Segment":
-        """Less any points with these distinct ids. It shares the points and what is built on them."""
+        """Less any points with these distinct ids. It shares the points and what was built."""
         if not len(rows := self.rows_of(ids)[1]):
             return self
         live = np.ones(len(self.points), bool) if self.live is None else self.live.copy()
@@ -128,7 +128,7 @@ class Segment:
         return sums[kept], self.ids_of(asking[kept]), self.ids_of(rows[kept])
 
     def pairs_with(self, other: "Segment", bound: float) -> tuple[Array, Array, Array]:
-        """The same for pairs of one point from each. The `other` asks, and should be the smaller."""
+        """The same for pairs of one point from each. The `other` should be the smaller."""
         queries = other.points if other.live is None else other.points.subset(other.live)
         sums, ids, indptr = self.within(queries, np.full(other.count, bound), self.allowed(None))
         asking = other.live_ids().repeat(np.diff(indptr))

@@ -8,6 +8,7 @@ from .._input.arrays import read_rows
 from .._input.containers import is_sparse, widened
 from .._search import metrics, saved
 from .._search.dense import DenseEngine
+from .._search.distributed import DistributedEngine, cluster_of
 from .._search.pairwise import PairwiseEngine, PrecomputedEngine
 from .._search.query import Engine
 from .._search.sphere import SphereEngine
@@ -52,17 +53,32 @@ def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
     return PairwiseEngine(widened(points), name, metric.keywords)
 
 
+def distributed_engine(X: Any, metric: Metric, algorithm: str) -> Engine | None:
+    """An engine that leaves the points on their Dask cluster, if they are on one and it can."""
+    if (client := cluster_of(X)) is None or not _is_dense(metric):
+        return None
+    return DistributedEngine(client, X, str(metric.canonical), ALGORITHMS[algorithm])
+
+
+def stays_on_cluster(X: Any, engine: Engine) -> bool:
+    """Whether the engine takes these further points as the Dask array that they are."""
+    return isinstance(engine, DistributedEngine) and cluster_of(X) is not None
+
+
 def conform(rows: Rows, engine: Engine) -> Rows:
     """Queries or further points, in a form that the engine takes."""
-    if is_sparse(rows) and isinstance(engine, DenseEngine | SphereEngine | PairwiseEngine):
+    dense = isinstance(engine, DenseEngine | DistributedEngine)
+    if is_sparse(rows) and (dense or isinstance(engine, SphereEngine | PairwiseEngine)):
         size = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
         require_memory(size, "X, made dense like the fitted points,", "Pass fewer rows at a time.")
         return rows.toarray()
-    return rows if isinstance(engine, DenseEngine) else widened(rows)
+    return rows if dense else widened(rows)
 
 
 def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
     """The entries of a saved model from which `restore_engine` makes the engine again."""
+    if isinstance(engine, DistributedEngine):
+        engine = engine.gathered()
     if isinstance(engine, DenseEngine) and not saved.is_plain(engine):
         state = {"segments": saved.segments_state(engine), "metric": metric.name}
     else:

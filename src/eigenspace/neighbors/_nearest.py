@@ -2,15 +2,19 @@
 
 from typing import Any
 
+from .._base.types import Array, Rows
+from .._search.query import Engine
+from ._engines import distributed_engine, stays_on_cluster
 from ._queries import KNeighborsSearcher, RadiusSearcher
-from ._searcher import MetricName, UnlabelledSearcher
+from ._searcher import MetricName, TrainingSet, UnlabelledSearcher
 
 
 class NearestNeighbors(KNeighborsSearcher, RadiusSearcher, UnlabelledSearcher):
     """Exact nearest-neighbour search.
 
     The result is that of ranking every point by its distance in float64, with ties to the
-    lowest index, whatever the algorithm, batch size or thread count.
+    lowest index, whatever the algorithm, batch size or thread count. On a `distributed` cluster,
+    the blocks of a Dask array stay on their workers and are searched there.
 
     Parameters
     ----------
@@ -71,3 +75,14 @@ class NearestNeighbors(KNeighborsSearcher, RadiusSearcher, UnlabelledSearcher):
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs, progress)
         self.n_neighbors = n_neighbors
         self.radius = radius
+
+    def _learn(
+        self, X: Any, y: Any = None, classes: Any = None
+    ) -> tuple[TrainingSet, Array | None]:
+        metric = self._check_parameters()
+        if (engine := distributed_engine(X, metric, self.algorithm)) is None:
+            return super()._learn(X, y, classes)
+        return TrainingSet(engine, metric), None
+
+    def _read_more(self, X: Any, engine: Engine) -> Rows:
+        return X if stays_on_cluster(X, engine) else super()._read_more(X, engine)

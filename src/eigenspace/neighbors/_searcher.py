@@ -119,10 +119,14 @@ class Searcher(Estimator):
                     f"The stored points use metric={metric.name!r} with the parameters "
                     f"{list(metric.params)}. Call fit to change either."
                 )
-            rows = conform(self._read_fitted(_points_of(X)), engine)
+            rows = self._read_more(X, engine)
             targets = self._add_targets(targets, rows.shape[0], y, classes)
             with Execution(self.n_jobs):
                 self._training = TrainingSet(engine.extended(rows), metric, targets)
+
+    def _read_more(self, X: Any, engine: Engine) -> Rows:
+        """Further points, as the engine takes them."""
+        return conform(self._read_fitted(_points_of(X)), engine)
 
     def _add_targets(self, targets: Any, n_rows: int, y: Any, classes: Any) -> Any:
         """`targets`, which is None at first, followed by those of `n_rows` new points."""
