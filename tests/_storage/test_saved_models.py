@@ -181,5 +181,5 @@ def test_new_keys_come_with_a_new_version(path, tmp_path):
 
 
 def test_every_class_has_a_fixture():
-    savers = {value for value in vars(es).values() if hasattr(value, "save")}
+    savers = {getattr(es, name) for name in es.__all__ if name[0].isupper()}
     assert {type(es.load(path)) for path in FIXTURES} == savers

@@ -119,12 +119,13 @@ class DenseMatrix(Matrix):
                     return self.moments(weights, double=True, report=False)
                 if cancelled <= _MOST_CANCELLED or not largest < np.inf or cancelled == np.inf:
                     self._check_range(products.diagonal().real, sums)
+            low = (shift - mean) + sums / weight
             if cancelled <= _MOST_CANCELLED:
                 break
             shift = np.rint(mean) if integers else mean.astype(dtype).astype(mean.dtype)
             report = False
         epsilon = EPSILON32 if single else EPSILON64
-        return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype))
+        return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype), low)
 
     def _no_underflow(self, products: Array, offset: Array, count: int) -> bool:
         """Whether every column that varies is large enough for float32 products."""

@@ -64,6 +64,26 @@ class ColumnMoments(NamedTuple):
     squares: Array  # weighted sums of squared deviations from the mean
     mean_low: Array | float = 0  # what rounding took off the mean; it shows far from zero
 
+    def merge(self, other: "ColumnMoments") -> tuple["ColumnMoments", Array]:
+        """Those of both sets of rows, by the update of Chan, Golub and LeVeque.
+
+        With them comes the gap between the means, as one more row for the two scatters' sum.
+        """
+        if other.weight > self.weight:  # the shorter step is rounded less
+            return other.merge(self)
+        weight = self.weight + other.weight
+        share = other.weight / weight
+        with np.errstate(all="ignore"):
+            gap = (other.mean - self.mean) + (other.mean_low - self.mean_low)
+            row = gap * (self.weight * share) ** 0.5
+            squares = self.squares + other.squares + np.abs(row) ** 2
+            if not np.isfinite(squares.sum()):
+                raise ValueError("The squares of the values overflow float64. Rescale them.")
+        step = self.mean_low + share * gap
+        mean = self.mean + step
+        low = (self.mean - mean) + step
+        return ColumnMoments(self.count + other.count, weight, mean, squares, low), row
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -75,25 +95,23 @@ class Moments:
     scatter: Array  # Σ w (x - mean)(x - mean)ᴴ; only the lower triangle is meaningful
     epsilon: float  # precision of the products
     input_epsilon: float
+    mean_low: Array | float = 0  # see `ColumnMoments`
 
     def columns(self) -> ColumnMoments:
-        return ColumnMoments(self.count, self.weight, self.mean, self.scatter.diagonal().real)
+        squares = self.scatter.diagonal().real
+        return ColumnMoments(self.count, self.weight, self.mean, squares, self.mean_low)
 
     def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / weight
-        with np.errstate(all="ignore"):
-            both = add_outer(self.scatter, self.weight * share, gap, other.scatter)
-            if not np.isfinite(both.trace()):
-                raise ValueError("The squares of the values overflow float64. Rescale them.")
+        """The moments of both sets of rows."""
+        both, gap = self.columns().merge(other.columns())
         return Moments(
-            self.count + other.count,
-            weight,
-            self.mean + share * gap,
-            both,
+            both.count,
+            both.weight,
+            both.mean,
+            add_outer(self.scatter, 1, gap, other.scatter),
             max(self.epsilon, other.epsilon),
             max(self.input_epsilon, other.input_epsilon),
+            both.mean_low,
         )
 
     def covariance(self, ddof: float) -> Array:

@@ -51,7 +51,9 @@ class SparseMatrix(Matrix):
         rows, mean = self._near_zero(columns)
         products = add_outer(csr.scatter(rows, weights), -columns.weight, mean)
         advance(self.shape[0])
-        return Moments(*columns[:3], products, EPSILON64, input_epsilon(self.dtype))
+        return Moments(
+            *columns[:3], products, EPSILON64, input_epsilon(self.dtype), columns.mean_low
+        )
 
     def centred(
         self,

@@ -123,6 +123,7 @@ class Stream:
         if self.folded or self.held_cells >= self.width**2:
             moments = self.moments()
             state["moments"] = {**vars(moments), "scatter": np.tril(moments.scatter)}
+            del state["moments"]["mean_low"]
         elif self.held:
             X, state["weights"] = self.held_rows()
             state["rows"] = X.state()
