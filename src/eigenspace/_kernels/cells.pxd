@@ -39,7 +39,7 @@ cdef class Cells:
     cdef float *norms                         # [prefix][slot]
     cdef float *slacks
     cdef float *centres                       # [cell][head]
-    # The heads from the shortest prefix on, as codes row by row; NULL if the longest is all of them.
+    # The heads from the shortest prefix on, as codes row by row, or NULL.
     cdef es_prefix tail
     cdef ptrdiff_t tail_stride
     cdef uint8_t *tail_codes

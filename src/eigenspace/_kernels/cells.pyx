@@ -74,7 +74,8 @@ cdef void encode_tail(
     cdef float norm, slack, beyond = 0
     cdef ptrdiff_t i, at
     cells.tail_steps[slot] = cells.tiles.encode_point(
-        &vector, &cells.tail, &beyond, 1, cells.tail_codes + slot * cells.tail_stride, &norm, &slack, 0
+        &vector, &cells.tail, &beyond, 1, cells.tail_codes + slot * cells.tail_stride,
+        &norm, &slack, 0,
     )
     for i in range(cells.prefix_count):
         at = i * cells.slots + slot
@@ -146,9 +147,13 @@ cdef class Cells:
         if layout.tail:
             self.tail.width, self.tail_stride = layout.tail, layout.tail_stride
             self.tail.error_weight, self.tail.norm_weight = margins.weights[self.prefix_count]
-            self.tail_codes = <uint8_t *>pins.vector(arrays["tail_codes"], (count + 1) * self.tail_stride, 1)
+            self.tail_codes = <uint8_t *>pins.vector(
+                arrays["tail_codes"], (count + 1) * self.tail_stride, 1
+            )
             self.tail_steps = <float *>pins.vector(arrays["tail_steps"], count, 4)
-            self.tail_margins = <float *>pins.vector(arrays["tail_margins"], self.prefix_count * slots, 4)
+            self.tail_margins = <float *>pins.vector(
+                arrays["tail_margins"], self.prefix_count * slots, 4
+            )
             self.zeros = <float *>memset(pins.space(4 * ES_RUN), 0, 4 * ES_RUN)
         self.rows = <int8_t *>pins.vector(arrays.get("rows"), count * self.padded, 1)
         self.row_terms = <WholeRow *>pins.vector(arrays.get("row_terms"), 4 * count, 4)
@@ -159,15 +164,19 @@ cdef class Cells:
         cdef ptrdiff_t children = self.cells, nodes, i
         for i in range(len(boxes)):
             nodes = (children + ES_FAN - 1) // ES_FAN
-            self.boxes[i] = <float *>self.pins.vector(boxes[i], nodes * self.box_axes * 2 * ES_FAN, 4)
-            self.middles[i] = <float *>self.pins.vector(middles[i], nodes * self.centre_axes * ES_FAN, 4)
+            self.boxes[i] = <float *>self.pins.vector(
+                boxes[i], nodes * self.box_axes * 2 * ES_FAN, 4
+            )
+            self.middles[i] = <float *>self.pins.vector(
+                middles[i], nodes * self.centre_axes * ES_FAN, 4
+            )
             self.children[i], children = children, nodes
         self.levels = len(boxes)
 
     def fill(self, ptrdiff_t start, centred, rotated, offsets, bounds):
         """Encode points from slot `start`, given their rows in the frame and their heads.
 
-        With `bounds`, (cells, 2, box_axes), they are whole cells, whose centres and boxes are found.
+        With `bounds`, (cells, 2, box_axes), they are whole cells, and get centres and boxes.
         """
         cdef Pins pins = Pins()
         cdef ptrdiff_t count = len(centred), width = rotated.shape[1], axes = self.box_axes
@@ -190,7 +199,9 @@ cdef class Cells:
                 if boxes:
                     low = boxes + cell * 2 * axes
                     if slot == cell * self.size:
-                        find_centre(vector.values, width, min(self.size, count - i), <float *>vector.centre)
+                        find_centre(
+                            vector.values, width, min(self.size, count - i), <float *>vector.centre
+                        )
                         memcpy(low, vector.values, 4 * axes)
                         memcpy(low + axes, vector.values, 4 * axes)
                     for j in range(axes):
@@ -248,6 +259,7 @@ cdef class Probes:
         cdef const float *rows = <float *>pins.vector(centred, count * cells.padded, 4)
         cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
         cdef const float *row
+        cdef float step
         cdef es_vector vector = es_vector(NULL, cells.zeros, least_step())
         with nogil:
             for i in range(count):
@@ -258,12 +270,13 @@ cdef class Probes:
                     vector.values = heads + i * width + cells.prefixes[0].width
                     memset(self.tail_words + at * TAIL_WORDS, 0, 4 * TAIL_WORDS)
                     cells.tiles.encode_query(
-                        &vector, &cells.tail, 0, self.tail_words + at * TAIL_WORDS, self.tail_terms + at
+                        &vector, &cells.tail, 0, self.tail_words + at * TAIL_WORDS,
+                        self.tail_terms + at,
                     )
                 if self.rows:
+                    step = <float>sqrt(sum_of_squares(row, NULL, cells.padded)) / <int>QUERY_NORM
                     round_row(
-                        cells, row, <float>sqrt(sum_of_squares(row, NULL, cells.padded)) / <int>QUERY_NORM,
-                        2, self.rows + at * cells.padded, self.row_terms + at,
+                        cells, row, step, 2, self.rows + at * cells.padded, self.row_terms + at
                     )
                 if find_homes and self.home_count:
                     nearest_cells(
@@ -271,7 +284,9 @@ cdef class Probes:
                     )
 
 
-cdef void nearest_cells(Cells cells, const float *head, ptrdiff_t count, uint32_t *out) noexcept nogil:
+cdef void nearest_cells(
+    Cells cells, const float *head, ptrdiff_t count, uint32_t *out
+) noexcept nogil:
     """The `count` cells whose centres are nearest, as a beam search down the tree finds them."""
     cdef uint64_t best[2 * MOST_HOMES + 4]
     cdef uint32_t beam[2 * MOST_HOMES + 4]
@@ -283,8 +298,8 @@ cdef void nearest_cells(Cells cells, const float *head, ptrdiff_t count, uint32_
         room, found = 2 * count + 2 if level else count, 0
         for i in range(width):
             cells.tiles.centre_distances(
-                cells.middles[level] + beam[i] * cells.centre_axes * ES_FAN, head, cells.centre_axes,
-                distances,
+                cells.middles[level] + beam[i] * cells.centre_axes * ES_FAN, head,
+                cells.centre_axes, distances,
             )
             for j in range(min(<ptrdiff_t>ES_FAN, cells.children[level] - beam[i] * ES_FAN)):
                 key = sort_key(distances[j], beam[i] * ES_FAN + j)

@@ -1,8 +1,8 @@
 """The results of a search, as it goes: the best of each query, or all that are within a bound.
 
-A *distance* here is a defining sum, and the smaller is the better: squared for Euclidean and cosine,
-negated for inner products. Results are ordered by distance and then by row, so they do not depend
-on the order in which points are offered.
+A *distance* here is a defining sum, and the smaller is the better: squared for Euclidean and
+cosine, negated for inner products. Results are ordered by distance and then by row, so they do not
+depend on the order in which points are offered.
 """
 
 cimport cython
@@ -119,7 +119,7 @@ cdef class Results:
         memset(self.found, 0, (sizeof(ptrdiff_t) + 1) * self.count)
 
     cdef bint keep(self, ptrdiff_t query, double distance, int64_t row) noexcept nogil:
-        """Take a point no further than the query's worst; return whether it is among the results."""
+        """Take a point no further than the query's worst; return whether it is kept."""
         return False
 
     cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil:

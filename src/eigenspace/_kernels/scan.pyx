@@ -39,7 +39,7 @@ SPAN_FLOATS = SPAN_BYTES // 4
 
 @cython.final
 cdef class Scan:
-    """One thread's scan for queries `start:stop`. `margin` multiplies the measured error of bytes."""
+    """One thread's scan for queries `start:stop`. `margin` multiplies the error of bytes."""
 
     cdef Pins pins
     cdef Reranker reranker
@@ -55,7 +55,9 @@ cdef class Scan:
     cdef double *query_sizes
     cdef double point_sizes[GATHERED]
 
-    def __cinit__(self, Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, double margin):
+    def __cinit__(
+        self, Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, double margin
+    ):
         cdef Pins pins = Pins()
         cdef ptrdiff_t size = 1 if frame.term == ES_ABSOLUTES else 4
         self.pins, self.reranker, self.frame, self.margin = pins, reranker, frame, margin
@@ -79,7 +81,9 @@ cdef class Scan:
         with nogil:
             while first < total:
                 count = min(<ptrdiff_t>GATHERED, total - first)
-                self.gather(rows + first, count, not first or self.span < self.reranker.points.width)
+                self.gather(
+                    rows + first, count, not first or self.span < self.reranker.points.width
+                )
                 self.offer(rows + first, count)
                 first += count
 
@@ -91,7 +95,9 @@ cdef class Scan:
             return self.frame.centre(rows, row, is_query, column, span, <float *>out)
         self.frame.centre(rows, row, is_query, column, span, self.line)
         memset(out + round_up(span, ES_CACHE_LINE) - ES_CACHE_LINE, 0, ES_CACHE_LINE)
-        return self.frame.tiles.round_bytes(self.line, round_up(span, ES_LINE_FLOATS), <uint8_t *>out)
+        return self.frame.tiles.round_bytes(
+            self.line, round_up(span, ES_LINE_FLOATS), <uint8_t *>out
+        )
 
     cdef int gather(self, const uint32_t *rows, ptrdiff_t count, bint with_queries) except -1 nogil:
         """Fill `sums` for these points. Queries of one span need converting only once."""
@@ -175,6 +181,8 @@ cdef int rerank(
         while bits:
             j = i * ES_BLOCK + lowest_bit(bits)
             bits &= bits - 1
-            if bounds[j] <= limit and reranker.offer(query, reranker.measure(query, rows[j]), rows[j]):
+            if bounds[j] > limit:
+                continue
+            if reranker.offer(query, reranker.measure(query, rows[j]), rows[j]):
                 limit = frame.limit(reach, reranker.results.worst[query])
     return reranker.spend(0)

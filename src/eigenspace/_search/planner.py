@@ -82,6 +82,8 @@ class Planner:
             try:
                 self._queries += len(job)
                 self._work += self.strategy.cost(len(job))
+                if job.k > 10 * _USUAL_K:  # what passes a filter then outweighs the filter
+                    self._work += len(job) * costs.selection(job.k, job.queries.values.shape[1])
                 self._improve(job)
             finally:
                 self._building.release()
@@ -190,7 +192,9 @@ class Planner:
         """Find what the present strategy costs. Return the sum that each pilot had to cover."""
         if isinstance(self.strategy, QuantisedIndex):
             found = self.strategy.measure(pilots)
-            self._adopt_if_quicker(self._scan)
+            selecting = costs.selection(pilots.k, pilots.queries.values.shape[1])
+            if self._scan.cost(_MANY) / _MANY + selecting < self._each():
+                self.strategy = self._scan
         else:
             found = self.strategy.search(pilots)
         self._work, self._counted = max(self._work, self._each() * self._queries), True

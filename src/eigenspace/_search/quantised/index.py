@@ -233,7 +233,7 @@ class QuantisedIndex:
 
     def _home_table(self, job: Job, count: int) -> Array:
         """Room for the homes of so many queries. They hold several times `k` points."""
-        homes = self.layout.homes + 3 * job.k // self.layout.cell * self.layout.rotated
+        homes = self.layout.homes + 4 * job.k // self.layout.cell * self.layout.rotated
         return np.empty((count, min(homes, HOMES, self._cell_count)), np.uint32)
 
     def _probes(

@@ -1,0 +1,68 @@
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+from eigenspace._kernels.cells cimport Cells, Probes
+from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.rerank cimport Reranker
+from eigenspace._kernels.rows cimport Frame, Reach
+from eigenspace._kernels.tiles cimport ES_MOST_CELL, ES_SIFTED, es_cell, es_code_tiles, es_probe
+
+
+cdef struct Member:
+    uint32_t probe, query
+    float limit
+    int prefix
+    float scanned, passed  # at this prefix
+
+
+cdef struct Candidate:
+    uint32_t member, slot
+
+
+cdef class Sieve:
+    cdef Pins pins
+    cdef Cells cells
+    cdef Probes probes
+    cdef Frame frame
+    cdef Reranker reranker
+    cdef const es_code_tiles *tiles
+    cdef ptrdiff_t count, waiting
+    cdef bint at_home
+    cdef Member *members
+    cdef Candidate *candidates
+    # What a tile takes and gives.
+    cdef int32_t *words
+    cdef es_probe sides[ES_SIFTED]
+    cdef uint64_t marks[ES_SIFTED][ES_MOST_CELL >> 6]
+    cdef float *bounds
+    # When the queries are the points and each pair is taken once: by slot, the points as queries.
+    cdef float *point_limits
+    cdef const Reach *point_reaches
+    cdef const uint32_t *point_homes
+    cdef ptrdiff_t own_cell
+    # Pairs that met in a tile, the sum of their widths, those refined, and those that passed.
+    cdef readonly ptrdiff_t pairs, products, refined, passed
+
+    cdef void set_limit(self, Member *member) noexcept nogil
+    cdef es_cell cell(self, ptrdiff_t number, ptrdiff_t prefix) noexcept nogil
+    cdef int sift_all(
+        self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
+    ) except -1 nogil
+    cdef int bound(
+        self, const es_cell *cell, ptrdiff_t number, ptrdiff_t prefix, const uint32_t *active,
+        ptrdiff_t count,
+    ) except -1 nogil
+    cdef int flush(self) except -1 nogil
+
+
+cdef inline bint is_among(uint32_t cell, const uint32_t *homes, ptrdiff_t count) noexcept nogil:
+    cdef bint found = False
+    cdef ptrdiff_t i
+    for i in range(count):
+        found |= homes[i] == cell
+    return found
+
+
+cdef inline bint is_home(Sieve sieve, const Member *member, ptrdiff_t cell) noexcept nogil:
+    cdef ptrdiff_t homes = sieve.probes.home_count
+    return is_among(cell, sieve.probes.homes + member.probe * homes, homes)

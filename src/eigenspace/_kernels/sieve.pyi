@@ -1,0 +1,14 @@
+from eigenspace._base.types import Array
+from eigenspace._kernels.cells import Probes
+from eigenspace._kernels.rerank import Reranker
+from eigenspace._kernels.rows import Frame
+
+class Sieve:
+    pairs: int
+    products: int
+    refined: int
+    passed: int
+    def __init__(
+        self, reranker: Reranker, frame: Frame, probes: Probes, positions: Array
+    ) -> None: ...
+    def limits(self, out: Array) -> None: ...

@@ -1,0 +1,292 @@
+"""The steps that a cell's points go through for a group of queries.
+
+They are the prefixes of heads, their tails, int8 rows, and exact distances. Each step drops a pair
+only if a lower bound on its distance is beyond the query's limit, which falls as better points are
+found.
+"""
+
+from libc.math cimport sqrtf
+from libc.stdint cimport int8_t
+from libc.string cimport memset
+
+from eigenspace._kernels.cells cimport TAIL_WORDS, WholeRow, least_step, tail_margin
+from eigenspace._kernels.rerank cimport AHEAD, is_wanted, prefetch_point, prefetch_row
+from eigenspace._kernels.tiles cimport (
+    ES_BLOCK,
+    ES_BOUNDS,
+    ES_RUN,
+    ES_RUN_WORDS,
+    ES_STRIP,
+    es_tails,
+    es_vector,
+    lowest_bit,
+    prefetch,
+)
+
+cdef enum:
+    # Candidates gathered before their rows are read, so that the loads overlap.
+    BATCH = 64
+    # Points over which a query's rate of candidates is averaged.
+    MEMORY = 8192
+    # Candidates more or fewer than expected that are put down to chance.
+    CHANCE = 6
+
+# A limit above this is that of a query that has not yet found its k points.
+cdef float UNLIMITED = 1e36
+
+
+cdef class Sieve:
+    """One thread's state for the probes at these uint32 positions, its *members*."""
+
+    def __cinit__(self, Reranker reranker, Frame frame, Probes probes, positions):
+        cdef Pins pins = Pins()
+        cdef Cells cells = probes.cells
+        cdef ptrdiff_t count = len(positions), i
+        cdef const uint32_t *chosen = <uint32_t *>pins.vector(positions, count, 4)
+        self.pins, self.cells, self.probes, self.frame = pins, cells, probes, frame
+        self.reranker, self.tiles, self.count = reranker, cells.tiles, count
+        self.members = <Member *>pins.space(count * sizeof(Member))
+        i = (BATCH + ES_SIFTED * cells.size) * sizeof(Candidate)
+        self.candidates = <Candidate *>pins.space(i)
+        self.bounds = <float *>pins.space(4 * ES_SIFTED * ES_BOUNDS)
+        i = 4 * ES_SIFTED * ES_RUN_WORDS * ((cells.head + ES_RUN - 1) // ES_RUN)
+        self.words = <int32_t *>memset(pins.space(i), 0, i)
+        for i in range(count):
+            self.members[i] = Member(
+                chosen[i], probes.numbers[chosen[i]], 0, cells.first_prefix, 0, 0
+            )
+            self.set_limit(self.members + i)
+
+    def limits(self, out):
+        """Write each query's limit, as float32."""
+        cdef Pins pins = Pins()
+        cdef float *limits = <float *>pins.vector(out, self.count, 4, True)
+        cdef ptrdiff_t i
+        for i in range(self.count):
+            limits[i] = self.members[i].limit
+
+    cdef void set_limit(self, Member *member) noexcept nogil:
+        member.limit = self.frame.limit(
+            self.probes.reaches + member.probe, self.reranker.results.worst[member.query]
+        )
+
+    cdef es_cell cell(self, ptrdiff_t number, ptrdiff_t prefix) noexcept nogil:
+        cdef ptrdiff_t first = number * self.cells.size, at = prefix * self.cells.slots + first
+        cdef const float *limits = NULL
+        if self.point_limits:
+            limits = self.point_limits + first
+        return es_cell(
+            self.cells.codes + first // ES_STRIP * self.cells.stride, self.cells.steps + first,
+            self.cells.norms + at, self.cells.slacks + at,
+            limits, self.cells.stride,
+            min(self.cells.size, self.cells.slots - first), self.cells.prefixes[prefix].width,
+        )
+
+    cdef int sift_all(
+        self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
+    ) except -1 nogil:
+        cdef ptrdiff_t at = 0, prefix, together
+        cdef es_cell cell
+        while at < count:
+            prefix = self.members[active[at]].prefix
+            if self.at_home:  # near a query whose limit has not settled, much passes
+                prefix = self.cells.prefix_count - 1
+            cell, together = self.cell(number, prefix), min(<ptrdiff_t>ES_SIFTED, count - at)
+            self.bound(&cell, number, prefix, active + at, together)
+            collect(self, &cell, number, prefix, active + at, together)
+            at += together
+            if self.waiting >= BATCH:
+                self.flush()
+        return 0
+
+    cdef int bound(
+        self, const es_cell *cell, ptrdiff_t number, ptrdiff_t prefix, const uint32_t *active,
+        ptrdiff_t count,
+    ) except -1 nogil:
+        """Fill `sides`, `marks` and `bounds` for up to a tile of queries."""
+        cdef es_vector vector = es_vector(
+            NULL, self.cells.centres + number * self.cells.head, least_step()
+        )
+        cdef Member *member
+        cdef ptrdiff_t i
+        for i in range(count):
+            member = self.members + active[i]
+            vector.values = self.probes.heads + member.probe * self.cells.head
+            self.tiles.encode_query(
+                &vector, self.cells.prefixes + prefix,
+                self.probes.tails[member.probe * self.cells.prefix_count + prefix],
+                self.words + i * ES_RUN_WORDS, self.sides + i,
+            )
+            self.sides[i].limit = member.limit
+        self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds)
+        self.pairs += count * cell.points
+        self.products += count * cell.points * cell.width
+        return self.reranker.spend(count * cell.points * cell.width // 16)
+
+    cdef int flush(self) except -1 nogil:
+        """Take the candidates through the remaining steps."""
+        cdef Candidate *candidates = self.candidates
+        cdef const uint32_t *order = self.cells.order
+        cdef ptrdiff_t count = self.waiting, padded = self.cells.padded, kept = 0, i
+        cdef bint tightened = False, is_last
+        self.waiting = 0
+        if self.reranker.allowed:
+            for i in range(count):
+                candidates[kept] = candidates[i]
+                kept += is_wanted(self.reranker, order[candidates[i].slot])
+            count, kept = kept, 0
+        self.passed += count
+        if self.cells.rows:
+            for i in range(-AHEAD, count):
+                if i + AHEAD < count:
+                    prefetch(self.cells.row_terms + candidates[i + AHEAD].slot)
+                    prefetch_row(self.cells.rows + candidates[i + AHEAD].slot * padded, padded)
+                if i >= 0 and row_passes(self, candidates[i]):
+                    prefetch(order + candidates[i].slot)
+                    candidates[kept] = candidates[i]
+                    kept += 1
+            self.reranker.spend(count * padded // 4)
+            count = kept
+        for i in range(-AHEAD, count):
+            if i + AHEAD < count:
+                prefetch_point(self.reranker, order[candidates[i + AHEAD].slot])
+            if i >= 0:
+                tightened |= rerank(self, self.members + candidates[i].member, candidates[i].slot)
+                is_last = i + 1 == count or candidates[i + 1].member != candidates[i].member
+                if tightened and is_last:
+                    self.set_limit(self.members + candidates[i].member)
+                    tightened = False
+        return self.reranker.spend(0)
+
+
+cdef int collect(
+    Sieve self, const es_cell *cell, ptrdiff_t number, ptrdiff_t prefix, const uint32_t *active,
+    ptrdiff_t count,
+) except -1 nogil:
+    """List the points that have passed, and that their tails do not rule out."""
+    cdef ptrdiff_t first = number * self.cells.size, before, i
+    cdef ptrdiff_t wanted = 0 if self.point_limits else self.reranker.results.wanted()
+    cdef Member *member
+    for i in range(count):
+        member, before = self.members + active[i], self.waiting
+        if not self.at_home:
+            adapt(self, member, prefix, cell.points, self.sides[i].marked)
+        if not self.sides[i].marked:
+            continue
+        if not (wanted and member.limit > UNLIMITED):
+            list_passing(self, i, active[i], prefix, first, cell)
+            # If most of a cell passes, the limit may be far too loose.
+            if not wanted or self.waiting - before <= max(cell.points // 2, 8 * wanted):
+                continue
+            self.waiting = before
+        seed(self, i, member, first, cell.points)
+        list_passing(self, i, active[i], prefix, first, cell)
+    return 0
+
+
+cdef inline void refine(
+    Sieve self, ptrdiff_t i, const Member *member, ptrdiff_t prefix, ptrdiff_t first,
+    const es_cell *cell,
+) noexcept nogil:
+    """Unmark the points that their tails rule out."""
+    cdef ptrdiff_t skipped = cell.width - self.cells.prefixes[0].width
+    cdef const es_probe *coded = self.probes.tail_terms + member.probe
+    cdef es_tails tails
+    tails.query = <int8_t *>(self.probes.tail_words + member.probe * TAIL_WORDS + 1) + skipped
+    tails.stride, tails.width = self.cells.tail_stride, self.cells.tail.width - skipped
+    tails.codes = self.cells.tail_codes + first * tails.stride + skipped
+    tails.steps, tails.slacks = self.cells.tail_steps + first, cell.slacks
+    tails.margins = self.cells.tail_margins + prefix * self.cells.slots + first
+    tails.bounds = self.bounds + i * ES_BOUNDS
+    tails.step, tails.slack = coded.step, self.sides[i].slack
+    tails.margin = tail_margin(
+        tails.slack, self.probes.tails[member.probe * self.cells.prefix_count + prefix], coded.slack
+    )
+    tails.threshold = (0 if cell.limits else member.limit) - self.sides[i].norm
+    self.tiles.refine(&tails, self.marks[i], cell.points // ES_BLOCK)
+
+
+cdef void seed(
+    Sieve self, ptrdiff_t i, Member *member, ptrdiff_t first, ptrdiff_t count
+) noexcept nogil:
+    """Let the likeliest points set a limit, and mark the others that are within it."""
+    cdef float *bounds = self.bounds + i * ES_BOUNDS
+    self.reranker.seed(member.query, bounds, count, self.cells.order, first)
+    self.set_limit(member)
+    self.sides[i].marked = self.reranker.tiles.mark(
+        bounds, count, member.limit - self.sides[i].norm, self.marks[i]
+    )
+
+
+cdef void list_passing(
+    Sieve self, ptrdiff_t i, uint32_t member, ptrdiff_t prefix, ptrdiff_t first, const es_cell *cell
+) noexcept nogil:
+    cdef Candidate *out = self.candidates + self.waiting
+    cdef ptrdiff_t block
+    cdef uint64_t bits
+    if self.cells.tail_codes:
+        self.refined += self.sides[i].marked
+        refine(self, i, self.members + member, prefix, first, cell)
+    for block in range(cell.points // ES_BLOCK):
+        bits = self.marks[i][block]
+        while bits:
+            out[0] = Candidate(member, first + block * ES_BLOCK + lowest_bit(bits))
+            out += 1
+            bits &= bits - 1
+    self.waiting = out - self.candidates
+
+
+cdef inline void adapt(
+    Sieve self, Member *member, ptrdiff_t prefix, ptrdiff_t scanned, ptrdiff_t passed
+) noexcept nogil:
+    """Queries differ widely in how many points pass, so each finds its own best prefix."""
+    if prefix != member.prefix:
+        return
+    member.scanned += scanned
+    member.passed += passed
+    if member.passed > self.cells.lengthen[prefix] * member.scanned + <int>CHANCE:
+        member.prefix += 1
+    elif member.passed + <int>CHANCE < self.cells.shorten[prefix] * member.scanned:
+        member.prefix -= 1
+    elif member.scanned > <int>MEMORY:
+        member.scanned /= 2
+        member.passed /= 2
+    if member.prefix != prefix:
+        member.prefix = max(0, min(member.prefix, <int>self.cells.prefix_count - 1))
+        member.scanned = member.passed = 0
+
+
+cdef inline bint row_passes(Sieve self, Candidate candidate) noexcept nogil:
+    """The triangle inequality on the distance between the whole rows' codes."""
+    cdef const Member *member = self.members + candidate.member
+    cdef const WholeRow *query = self.probes.row_terms + member.probe
+    cdef const WholeRow *point = self.cells.row_terms + candidate.slot
+    cdef ptrdiff_t padded = self.cells.padded
+    cdef float limit = member.limit
+    if limit > UNLIMITED:
+        return True
+    if self.point_limits:
+        limit = max(limit, self.point_limits[candidate.slot])
+    cdef float far = sqrtf(limit - point.offset) + query.error + point.error
+    cdef float dot = self.tiles.row_dot(
+        self.probes.rows + member.probe * padded, self.cells.rows + candidate.slot * padded, padded
+    )
+    return query.norm + point.norm - 2 * dot * query.step * point.step <= far * far
+
+
+cdef inline bint rerank(Sieve self, const Member *member, ptrdiff_t slot) noexcept nogil:
+    """Return whether the query has kept the point."""
+    cdef ptrdiff_t row = self.cells.order[slot], homes = self.probes.home_count
+    cdef bint for_query = True, for_point = False
+    if self.point_limits:
+        for_query = not is_home(self, member, slot // self.cells.size)
+        for_point = not is_among(self.own_cell, self.point_homes + slot * homes, homes)
+        if not (for_query or for_point):
+            return False
+    cdef double distance = self.reranker.measure(member.query, row)
+    if for_point and self.reranker.offer(row, distance, member.query):
+        # A limit that another thread's overwrites is only looser than it might be.
+        self.point_limits[slot] = self.frame.limit(
+            self.point_reaches + slot, self.reranker.results.worst[row]
+        )
+    return for_query and self.reranker.offer(member.query, distance, row)
