@@ -169,4 +169,4 @@ def test_far_clusters_get_indexes_of_their_own(metric, value):
     assert_exact(engine, points, queries[:9], 4000)  # more than a cluster holds
     assert_exact(engine, points, queries, 5, np.flatnonzero(points[:, 3] == value))
     if value == -9999:
-        assert len(engine._segments[0].planner.strategy.parts) >= 2
+        assert len(engine.segments[0].planner.strategy.parts) >= 2
