@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import eigenspace as es
 from eigenspace._base import execution
 from eigenspace._matrix import dense
-from eigenspace._matrix.moments import Moments
+from eigenspace.decomposition._stream.stream import Stream
 
 NAMES = list("abcdef")
 
@@ -133,13 +133,14 @@ def test_fit_reads_once_and_transform_not_at_all(X):
 
 
 def test_moments_merge_in_a_balanced_tree(X):
-    merges, merge = [], Moments.merge
+    merges, merge = [], Stream.merge
 
-    def noting(self, other):
-        merges.append((self.count, other.count))
-        return merge(self, other)
+    def noting(self, other, **options):
+        if self.count:
+            merges.append((self.count, other.count))
+        return merge(self, other, **options)
 
-    with mock.patch.object(Moments, "merge", noting):
+    with mock.patch.object(Stream, "merge", noting):
         es.PCA().fit(da.from_array(X[:80], (10, -1)))
     assert sorted(merges) == [(10, 10)] * 4 + [(20, 20)] * 2 + [(40, 40)]
 
@@ -151,7 +152,7 @@ def test_tasks_use_one_thread_each(X):
         return lambda *args: allowed.append(execution.current().n_jobs) or kernel(*args)
 
     with mock.patch.object(dense, "real_scatter", noting(dense.real_scatter)):
-        scores = es.PCA(n_jobs=-1).fit_transform(da.from_array(X, 30))
+        scores = es.PCA(n_jobs=-1).fit_transform(da.from_array(X, 25))
     with mock.patch.object(dense, "advance", noting(dense.advance)):
         scores.compute()
     assert allowed == [1] * 2 * scores.numblocks[0]

@@ -130,7 +130,7 @@ def test_it_holds_the_smaller_of_the_rows_and_their_covariance(rng):
 
 def test_single_rows_share_a_merge(correlated, assert_matches):
     X, pca = correlated(1100, 6), es.IncrementalPCA()
-    with mock.patch.object(stream, "moments_of", wraps=stream.moments_of) as passes:
+    with mock.patch.object(stream, "fold_in", wraps=stream.fold_in) as passes:
         for row in X:
             pca.partial_fit(row[None])
     assert passes.call_count == 2
@@ -140,7 +140,7 @@ def test_single_rows_share_a_merge(correlated, assert_matches):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_during_a_solve_finishes(correlated, assert_matches):
-    X, parent, solve = correlated(50, 6), os.getpid(), _incremental.solve
+    X, parent, solve = correlated(50, 6), os.getpid(), _incremental.model_of
     pca, solving, forked = es.IncrementalPCA(2).fit(X), threading.Event(), threading.Event()
 
     def held_up(*args):
@@ -149,7 +149,7 @@ def test_a_child_forked_during_a_solve_finishes(correlated, assert_matches):
             forked.wait(60)
         return solve(*args)
 
-    with mock.patch.object(_incremental, "solve", held_up):
+    with mock.patch.object(_incremental, "model_of", held_up):
         thread = threading.Thread(target=lambda: pca.components_)
         thread.start()
         assert solving.wait(60)
@@ -178,9 +178,7 @@ def test_it_solves_once_and_only_when_asked(correlated):
         together.wait()
         return pca.components_
 
-    with mock.patch.object(
-        _incremental, "solve_moments", wraps=_incremental.solve_moments
-    ) as solve:
+    with mock.patch.object(_incremental, "model_of", wraps=_incremental.model_of) as solve:
         pca = es.IncrementalPCA(2).fit(X).partial_fit(X)
         assert (pca.n_samples_seen_, solve.call_count) == (2400, 0)
         with ThreadPoolExecutor(8) as pool:
@@ -199,13 +197,6 @@ def test_a_query_during_partial_fit_sees_one_whole_model(correlated):
             assert np.abs(answers - pca.transform(query)).max(axis=(1, 2)).min() < 1e-9
         feeding.result()
     assert_allclose(pca.transform(query), answers[-1])
-
-
-def test_a_stream_warns_of_eigenvalues_it_cannot_vouch_for(rng):
-    X = rng.standard_normal((600, 3)) * [1, 1, 3e-6] @ np.linalg.qr(rng.random((3, 3)))[0]
-    pca = es.IncrementalPCA().fit(X)
-    with pytest.warns(Warning, match="(?i)eigenvalue|variance"):
-        pca.transform(X)
 
 
 @pytest.mark.parametrize("cls", STREAMING)

@@ -76,6 +76,9 @@ class BackedMatrix(Matrix):
     def take(self, rows: Array | slice = _EVERY) -> Matrix:
         return self._part(rows) if isinstance(rows, slice) else self._part(_EVERY).take(rows)
 
+    def pieces(self) -> Iterator[tuple[slice, Matrix]]:
+        return ((run, self._part(run)) for run in self._runs)
+
     def require_dense(self, reason: str) -> None:
         raise TypeError(reason)
 

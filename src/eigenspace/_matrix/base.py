@@ -1,7 +1,7 @@
 """The contract of rows that are at hand and can be read many times."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -133,9 +133,9 @@ class Matrix(ABC):
         """The values that are stored, in any shape."""
         return self.dense()
 
-    def state(self) -> Array | dict[str, Array]:
-        """Its arrays, for a saved model."""
-        return self.dense()
+    def pieces(self) -> Iterator[tuple[slice, "Matrix"]]:
+        """Runs of rows in memory, which can be read again without going back to a file."""
+        yield slice(None), self
 
     def sample(self, count: int) -> Array:
         """About that many evenly spaced rows; none if they would not be cheap to read."""

@@ -1,15 +1,16 @@
-"""Dask arrays and data frames: moments per block merged in a tree, and lazy row-wise results.
+"""Dask arrays and data frames: a summary of each block merged in a tree, and lazy row-wise results.
 
 Dask runs a task on each of a worker's threads, so every task here uses one thread.
 """
 
 import contextlib
 import copy
+import functools
 import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -21,18 +22,12 @@ from .._input.containers import is_instance
 from .._input.output import as_frame
 from .base import Matrix
 from .local import as_matrix, concatenate
-from .moments import Moments
-from .operand import result_type
 
 # The d × d matrices alive at once in a merge (two in, one out, one temporary) or in the solver.
 _MATRICES = 4
 
 
-class Summary(NamedTuple):
-    """The moments of some rows, and the type of the model that they give."""
-
-    moments: Moments
-    dtype: np.dtype[Any]
+T = TypeVar("T")
 
 
 def is_dask(X: object) -> bool:
@@ -63,8 +58,14 @@ class DaskMatrix:
             self.frame_columns, width = X.columns, len(X.columns)
         self.shape: tuple[None, int | None] = None, width
 
-    def summarize(self, sample_weight: Any, progress: bool) -> Summary:
-        """One pass in float64, since no second one can mend a small eigenvalue."""
+    def reduce(
+        self,
+        of_band: Callable[[Matrix, Array | None], T],
+        of_pair: Callable[[T, T], T],
+        sample_weight: Any,
+        progress: bool,
+    ) -> T:
+        """Summarise each band that has any weight, and merge those summaries in a fixed tree."""
         from dask.delayed import delayed
 
         X = self.values
@@ -81,15 +82,17 @@ class DaskMatrix:
         starts = itertools.accumulate(sizes[:-1], initial=0)
         tasks = zip(starts, _split_weights(sample_weight, bands, sizes), bands, strict=True)
 
-        summarize, merge = delayed(_summarize), delayed(_merge)
+        summarize = delayed(functools.partial(_summarize, of_band))
+        merge = delayed(functools.partial(_merge, of_pair))
         parts = [summarize(at, start, w, *band) for at, (start, w, band) in enumerate(tasks)]
         while len(parts) > 1:
             parts = [merge(*parts[at : at + 2]) for at in range(0, len(parts), 2)]
-        if (total := _compute(parts[0], progress)) is None:
+        total: T | None = _compute(parts[0], progress)
+        if total is None:
             raise ValueError(
                 "X has no rows, or sample_weight is zero for all of them: n_samples=0."
             )
-        return Summary(*total)
+        return total
 
     def map_rows(
         self, function: Callable[[Matrix], Any], width: int, columns: Array | None = None
@@ -184,7 +187,9 @@ def _read_band(blocks: Sequence[Any]) -> Matrix:
     return concatenate(parts, axis=1)
 
 
-def _summarize(number: int, start: float, weights: Any, *blocks: Any) -> Summary | None:
+def _summarize(
+    of_band: Callable[..., T], number: int, start: float, weights: Any, *blocks: Any
+) -> T | None:
     if not blocks[0].shape[0]:
         return None
     X = _read_band(blocks)
@@ -193,7 +198,7 @@ def _summarize(number: int, start: float, weights: Any, *blocks: Any) -> Summary
         return None
     try:
         with Execution(1):
-            return Summary(X.moments(weights, double=True), X.dtype)
+            return of_band(X, weights)
     except ValueError as error:
         if math.isnan(start):
             raise ValueError(f"In block {number}: {error}") from None
@@ -201,12 +206,11 @@ def _summarize(number: int, start: float, weights: Any, *blocks: Any) -> Summary
         raise
 
 
-def _merge(first: Summary | None, second: Summary | None = None) -> Summary | None:
+def _merge(of_pair: Callable[[T, T], T], first: T | None, second: T | None = None) -> T | None:
     if first is None or second is None:
         return first or second
-    if (left := len(first.moments.mean)) != (right := len(second.moments.mean)):
-        raise ValueError(f"Some blocks of X have {left} features and others {right}.")
-    return Summary(first.moments.merge(second.moments), result_type(first.dtype, second.dtype))
+    with Execution(1):
+        return of_pair(first, second)
 
 
 class _RowMap:

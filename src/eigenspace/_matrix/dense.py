@@ -1,5 +1,6 @@
 """Dense rows: in memory or mapped, and on disk."""
 
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -215,6 +216,9 @@ class DiskMatrix(DenseMatrix):
 
     def sample(self, count: int) -> Array:
         return Matrix.sample(self, count)
+
+    def pieces(self) -> Iterator[tuple[slice, Matrix]]:
+        return ((run, DenseMatrix(self.dense(run))) for run in self._runs())
 
     def _runs(self) -> list[slice]:
         """In whole chunks, so that none is decoded twice."""

@@ -21,8 +21,6 @@ _IMPLICIT_LOSS = 3
 # A difference of squared norms is trusted while it keeps this share of the larger.
 _LEAST_SHARE = 1e-4
 
-CSR_PARTS = ("data", "indices", "indptr")
-
 
 class SparseMatrix(Matrix):
     """A SciPy CSR or CSC array that stores each cell once."""
@@ -95,9 +93,6 @@ class SparseMatrix(Matrix):
 
     def entries(self) -> Array:
         return np.asarray(self.values.data)
-
-    def state(self) -> dict[str, Array]:
-        return {key: getattr(self.values.tocsr(), key) for key in CSR_PARTS}
 
     def require_dense(self, reason: str) -> None:
         raise TypeError(reason)

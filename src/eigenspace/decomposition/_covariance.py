@@ -43,6 +43,8 @@ class Covariance(StreamingEstimator):
            [2., 4.]])
     """
 
+    _entries_only = True
+
     def __init__(
         self, *, ddof: float = 1, n_jobs: int | None = None, progress: bool = False
     ) -> None:
@@ -77,4 +79,4 @@ class Covariance(StreamingEstimator):
 def _covariance(stream: Stream, ddof: float) -> Array:
     with rows_awaited():
         divisor(stream.weight, ddof, stream.count)
-    return stream.moments().covariance(ddof)
+    return stream.fold().moments().covariance(ddof)

@@ -6,14 +6,14 @@ from typing import Any, Self
 from .._base.arguments import check_integer
 from .._base.locks import writing
 from .._base.types import Array
-from .._linalg.solvers import Request, most_components, solve, solve_moments
+from .._linalg.solvers import Request, most_components
 from .._matrix.moments import divisor
 from ._base_pca import BasePCA
-from ._model.build import build_model
 from ._model.model import Model
 from ._rank.choice import Choice, check_n_components, what_to_find
 from ._stream.estimator import Lazy, StreamingEstimator, rows_awaited
 from ._stream.stream import Stream
+from ._stream.surrogate import model_of
 
 
 class IncrementalPCA(StreamingEstimator, BasePCA):
@@ -127,8 +127,8 @@ scale_, loadings_, noise_variance_, solver_, n_components_, n_features_in_, feat
         self._check_fitted()
         return self.batch_size or 5 * self.n_features_in_
 
-    def _state(self) -> dict[str, Any]:
-        state = super()._state()
+    def _state(self, keep_rows: bool = False) -> dict[str, Any]:
+        state = super()._state(keep_rows)
         return {**state, "solution": model.state() if (model := self._model.value) else None}
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -152,7 +152,4 @@ def _completed(request: Request, choice: Choice, stream: Stream) -> Request:
 def _solve(stream: Stream, request: Request, choice: Choice) -> Model:
     with rows_awaited():
         request = _completed(request, choice, stream)
-    if stream.folded:
-        return build_model(solve_moments(stream.moments(), request), choice, stream.dtype)
-    rows, weights = stream.held_rows()
-    return build_model(solve(rows, request, weights), choice, stream.dtype, rows, weights)
+    return model_of(stream, request, choice)

@@ -9,7 +9,7 @@ from .._base.execution import Execution, reporting
 from .._base.types import Array
 from .._input.arrays import MissingValueError, raise_not_finite, read_numbers, read_weights
 from .._input.frames import feature_names
-from .._linalg.solvers import SOLVERS, solve, solve_covariance, solve_moments
+from .._linalg.solvers import SOLVERS, solve, solve_covariance
 from .._matrix.moments import count_rows
 from .._matrix.operand import result_type
 from .._matrix.read import read_matrix
@@ -17,6 +17,8 @@ from ._base_pca import BasePCA
 from ._model.build import build_model
 from ._model.model import Model
 from ._rank.choice import Choice, what_to_find
+from ._stream.stream import Stream
+from ._stream.surrogate import model_of
 
 _SOLVERS = {name: name for name in ("auto", *SOLVERS)}
 _SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
@@ -141,15 +143,12 @@ class PCA(BasePCA):
         rows, names = read_matrix(X)
         if rows.one_pass:
             self._require_covariance_solver("A Dask collection is read once, into a covariance")
-            moments, dtype = rows.summarize(sample_weight, self.progress)
-            size = max(moments.count, moments.weight)
-            request = self._request(
-                what_to_find(choice, size, len(moments.mean), dtype.kind == "c")
-            )
+            stream = Stream.of_dask(rows, sample_weight, self.progress, entries_only=False)
+            size = max(stream.count, stream.weight)
+            keep = what_to_find(choice, size, stream.width, stream.dtype.kind == "c")
             with Execution(self.n_jobs):
-                return self._store(
-                    build_model(solve_moments(moments, request), choice, dtype), names
-                )
+                model = model_of(stream, self._request(keep, self.svd_solver), choice)
+            return self._store(model, names)
 
         n, d = rows.shape
         weights = read_weights(sample_weight, n)

@@ -8,7 +8,7 @@ finish     null directions; completing the components, and their signs
 costs      rough running times, for the choice
 """
 
-from .driver import SOLVERS, solve, solve_covariance, solve_moments
+from .driver import SOLVERS, solve, solve_covariance, solve_directly
 from .problem import Request, Solution, most_components
 
 __all__ = [
@@ -18,5 +18,5 @@ __all__ = [
     "most_components",
     "solve",
     "solve_covariance",
-    "solve_moments",
+    "solve_directly",
 ]

@@ -73,4 +73,4 @@ def solve_alone(matrix: Array, epsilon: float, problem: Problem) -> Solution:
     if problem.trusted(pairs.values, epsilon) == len(pairs.values):
         return Solution(problem, pairs, NAME)
     pairs = all_pairs(*graded_eigenpairs(matrix, problem.squares, epsilon), problem)
-    return Solution(problem, pairs, NAME, doubtful=True)
+    return Solution(problem, pairs, NAME)

@@ -1,7 +1,6 @@
 """The table of solvers, the rule by which `auto` picks one, and the one loop that retries."""
 
 import functools
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from ..._base.execution import unreported
 from ..._base.types import Array
 from ..._matrix.base import Matrix
-from ..._matrix.moments import Moments, divisor
+from ..._matrix.moments import divisor
 from ..._matrix.operand import EPSILON64, input_epsilon, working_type
 from ..lapack import routine
 from . import costs, covariance, full, gram, krylov
@@ -77,25 +76,10 @@ def solve(X: Matrix, request: Request, weights: Array | None = None) -> Solution
     return _drive(lambda name, request: SOLVERS[name](X, request, weights), request, name, direct)
 
 
-def solve_moments(moments: Moments, request: Request) -> Solution:
-    """The same for rows that were read once and are gone."""
-
-    def attempt(_: str, request: Request) -> Solution:
-        problem = Problem.of_columns(moments.columns(), moments.input_epsilon, request)
-        matrix = covariance.scatter_of(moments, problem)
-        return covariance.solve_alone(matrix, moments.epsilon, problem)
-
-    solution = _drive(attempt, request, covariance.NAME, covariance.NAME)
-    if solution.doubtful:
-        narrow = "" if moments.epsilon == EPSILON64 else ", give the rows as float64"
-        warnings.warn(
-            "The smallest variances kept are doubtful: they are too far below the largest for "
-            f"one pass over the data to be sure of them. Keep fewer components{narrow}, or fit "
-            "PCA to rows that it can read twice.",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    return solution
+def solve_directly(X: Matrix, request: Request) -> Solution:
+    """The same by a direct solver, for an `X` whose moments are those of more rows than it has."""
+    name = _direct(*X.shape) if request.solver == "auto" else request.solver
+    return _drive(lambda name, request: SOLVERS[name](X, request, None), request, name, name)
 
 
 def solve_covariance(cov: Array, mean: Array, request: Request) -> Solution:

@@ -53,7 +53,6 @@ class Solution(NamedTuple):
     problem: "Problem"
     pairs: Eigenpairs
     solver: str
-    doubtful: bool = False  # whether small eigenvalues would have needed the rows, which are gone
 
 
 class Retry(Enum):

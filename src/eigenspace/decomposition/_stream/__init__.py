@@ -1,5 +1,9 @@
-"""Rows that arrive in batches.
+"""Rows that are read once: batches, and the blocks of a Dask collection.
 
-stream      `Stream`: the moments of some rows, and copies of the others
-estimator   what `IncrementalPCA` and `Covariance` share: taking batches, merging, lazy results
+stream       `Stream`: a `Fold` of some rows, and copies of the others
+fold         `Fold`: their mean and scatter, partly squared and partly as a square root
+square_root  when a scatter may be squared, and its square root when it may not
+surrogate    a `Fold` as a `Matrix`, so that the solvers of `PCA` serve it
+saved        a stream in a file or a pickle
+estimator    what `IncrementalPCA` and `Covariance` share: taking batches, merging, lazy results
 """

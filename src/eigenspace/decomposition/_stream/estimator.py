@@ -11,8 +11,10 @@ from ..._base.locks import writing
 from ..._base.threads import thread_count
 from ..._base.types import Array
 from ..._input.arrays import read_weights
+from ..._matrix.operand import result_type
 from ..._matrix.read import read_matrix
 from ..._storage.codec import FORMAT_2
+from .saved import restore_stream, stream_state
 from .stream import Stream
 
 T = TypeVar("T")
@@ -48,6 +50,7 @@ class StreamingEstimator(Estimator):
     _takes_sparse = True
     # The parameters that results depend on. A change takes effect with the next batch.
     _result_parameters: ClassVar[tuple[str, ...]] = ("ddof",)
+    _entries_only: ClassVar[bool] = False  # see `Stream`
 
     ddof: float
     n_jobs: int | None
@@ -113,16 +116,21 @@ class StreamingEstimator(Estimator):
         adding = not complete and self.__sklearn_is_fitted__()
         rows, names = read_matrix(X, min_rows=int(complete))
         if rows.one_pass:
-            stream = Stream.of_moments(*rows.summarize(sample_weight, self.progress))
+            stream = Stream.of_dask(rows, sample_weight, self.progress, self._entries_only)
             if adding:
                 self._check_features(stream.width, names)
+                return self._extend(stream)
+            return self._start(stream, names, complete)
+        n, d = rows.shape
+        if adding:
+            self._check_features(d, names)
+            stream, names = self._stream, self._feature_names
         else:
-            if adding:
-                self._check_features(rows.shape[1], names)
-            weights = read_weights(sample_weight, rows.shape[0], allow_all_zero=not complete)
-            with reporting(self.n_jobs, self.progress and complete, rows.shape[0], "Fitting"):
-                stream = Stream.of_rows(rows, weights)
-        return self._extend(stream) if adding else self._start(stream, names, complete)
+            stream = Stream(d, self._entries_only, result_type(rows.dtype))
+        weights = read_weights(sample_weight, n, allow_all_zero=not complete)
+        with reporting(self.n_jobs, self.progress and complete, n, "Fitting"):
+            stream = stream.add(rows, weights)
+        return self._start(stream, names, complete)
 
     def _start(self, stream: Stream, names: Array | None, complete: bool = False) -> Self:
         self._adopt(stream, complete)
@@ -141,9 +149,12 @@ class StreamingEstimator(Estimator):
         self._check_fitted()
         return self._stream.count
 
-    def _state(self) -> dict[str, Any]:
+    def _pickled_state(self) -> dict[str, Any]:
+        return self._state(keep_rows=True)
+
+    def _state(self, keep_rows: bool = False) -> dict[str, Any]:
         with Execution(self.n_jobs):
-            state = {**self._features_state(), "stream": self._stream.state()}
+            state = {**self._features_state(), "stream": stream_state(self._stream, keep_rows)}
         if earlier := {k: v for k, v in self._in_effect.items() if v != getattr(self, k)}:
             state |= {"fitted_with": earlier, **FORMAT_2}
         return state
@@ -152,5 +163,6 @@ class StreamingEstimator(Estimator):
         latest = {name: getattr(self, name) for name in self._result_parameters}
         self.set_params(**state.get("fitted_with", {}))._check_parameters()
         width = check_integer("n_features", state["n_features"])
-        self._start(Stream.from_state(state["stream"], width), None).set_params(**latest)
+        stream = restore_stream(state["stream"], width, self._entries_only)
+        self._start(stream, None).set_params(**latest)
         self._restore_features(state, width)

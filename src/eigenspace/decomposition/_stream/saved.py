@@ -1,0 +1,98 @@
+"""A stream as plain data: a file holds its scatter or a factor of it, and never its rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._base.arguments import check_integer, check_number
+from ..._base.types import Array
+from ..._input.arrays import read_rows, read_weights
+from ..._matrix.local import as_matrix
+from ..._matrix.moments import ColumnMoments, Moments
+from ..._matrix.operand import EPSILON64
+from ..._storage.codec import FORMAT_2
+from .._model.model import check_saved
+from .fold import Fold
+from .square_root import proven_floor, rotated
+from .stream import Stream
+
+# Format 1 has no place for what rounding took off the mean. It is left out while it is below this
+# share of each column's deviation.
+_NEGLIGIBLE = 1e-10
+
+
+def stream_state(stream: Stream, keep_rows: bool) -> dict[str, Any]:
+    """With `keep_rows`, as for a pickle, the rows stay while they are the smaller form."""
+    state: dict[str, Any] = {"dtype": stream.dtype.name, "moments": None, "rows": None}
+    if keep_rows and not stream.folded and 0 < stream.held_cells < stream.width**2:
+        X, state["weights"] = stream.held_rows()
+        state["rows"] = X.values
+    elif stream.count:
+        squared = stream.entries_only and stream.count > stream.width
+        state["moments"] = _fold_state(replace(stream, entries_only=squared).fold())
+    return state
+
+
+def _fold_state(fold: Fold) -> dict[str, Any]:
+    count, weight, mean, squares, low = fold.columns
+    state = {"count": count, "weight": weight, "mean": mean}
+    state |= {"epsilon": EPSILON64, "input_epsilon": fold.input_epsilon}
+    if (np.abs(low) > _NEGLIGIBLE * np.sqrt(squares / weight)).any():
+        state |= {"mean_low": low, **FORMAT_2}
+    if fold.squared is not None or len(fold.factor) > len(mean):
+        matrix = fold.moments().scatter
+        if not len(fold.factor) or proven_floor(matrix) is not None:
+            return {**state, "scatter": np.tril(matrix)}
+    return {**state, "factor": rotated(fold.root()), **FORMAT_2}
+
+
+def restore_stream(state: dict[str, Any], width: int, entries_only: bool) -> Stream:
+    """Undo `stream_state`, or read a file of format 1, which may hold rows."""
+    if state["dtype"] not in ("float32", "float64", "complex64", "complex128"):
+        raise ValueError(f"The saved dtype {state['dtype']!r} is not that of a model.")
+    dtype = np.dtype(state["dtype"])
+    if state["moments"] is not None:
+        return Stream.of_fold(_restore_fold(state["moments"], width), entries_only, dtype)
+    stream = Stream(width, entries_only, dtype)
+    if (X := state["rows"]) is None:
+        return stream
+    if isinstance(X, dict):
+        X = _restore_sparse(X, width)
+    elif isinstance(X, np.ndarray):
+        check_saved("rows", X, (None, width), "biufc")
+    rows = as_matrix(read_rows(X, sparse=True, allow_complex=True))
+    if rows.shape[1] != width:
+        raise ValueError(f"The saved rows do not have {width} columns.")
+    return replace(stream.add(rows, read_weights(state["weights"], rows.shape[0])), dtype=dtype)
+
+
+def _restore_sparse(parts: dict[str, Any], width: int) -> Any:
+    import scipy.sparse
+
+    for key in ("data", "indices", "indptr"):
+        check_saved(key, parts[key], (None,), "biuf" if key == "data" else "i")
+    arrays = parts["data"], parts["indices"], parts["indptr"]
+    X = scipy.sparse.csr_array(arrays, shape=(len(parts["indptr"]) - 1, width))
+    X.check_format()
+    return X
+
+
+def _restore_fold(state: dict[str, Any], width: int) -> Fold:
+    check_saved("mean", state["mean"], (width,), "fc")
+    double = np.promote_types(state["mean"].dtype, np.float64)
+
+    def array(key: str, *shape: int | None) -> Array:
+        check_saved(key, state[key], (*shape, width), double.kind)
+        return np.asarray(state[key], double)
+
+    count = check_integer("The saved count", state["count"])
+    weight = check_number("The saved weight", state["weight"])
+    epsilon = check_number("The saved input_epsilon", state["input_epsilon"])
+    mean, low = array("mean"), array("mean_low") if "mean_low" in state else 0
+    if "factor" not in state:
+        matrix = array("scatter", width)
+        return Fold.of_moments(Moments(count, weight, mean, matrix, EPSILON64, epsilon, low))
+    factor = array("factor", None)
+    squares = np.einsum("ij,ij->j", factor, factor.conj()).real
+    return Fold(ColumnMoments(count, weight, mean, squares, low), epsilon, factor)

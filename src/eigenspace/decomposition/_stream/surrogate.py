@@ -1,0 +1,66 @@
+"""A few rows that stand for those of a stream, and the model that the solvers find from them."""
+
+import functools
+
+import numpy as np
+
+from ..._base.types import Array
+from ..._linalg.solvers import Request, solve, solve_directly
+from ..._matrix.centred import Centred
+from ..._matrix.dense import DenseMatrix
+from ..._matrix.moments import ColumnMoments, Moments
+from ..._matrix.operand import input_epsilon
+from .._model.build import build_model
+from .._model.model import Model
+from .._rank.choice import Choice
+from .fold import Fold
+from .stream import Stream
+
+
+class Surrogate(DenseMatrix):
+    """The moments and input type of a fold, and for a second pass the rows of its factor.
+
+    Those are already weighted, and centred unless `center` is off, so no shift applies to them.
+    They are only worked out if a solver reads them.
+    """
+
+    def __init__(self, fold: Fold, center: bool) -> None:
+        self._fold, self._center, mean = fold, center, fold.columns.mean
+        self.shape = len(fold.factor) + len(mean) * (fold.squared is not None) + 1, len(mean)
+        types = map(np.dtype, "FD" if mean.dtype.kind == "c" else "efdq")
+        self.dtype = min(types, key=lambda kind: abs(input_epsilon(kind) - fold.input_epsilon))
+
+    @functools.cached_property
+    def values(self) -> Array:
+        columns = self._fold.columns
+        return np.vstack(
+            [self._fold.root(), columns.mean * columns.weight**0.5 * (not self._center)]
+        )
+
+    def moments(self, weights: Array | None = None, **_: bool) -> Moments:
+        return self._fold.moments()
+
+    def column_moments(self, weights: Array | None = None) -> ColumnMoments:
+        return self._fold.columns
+
+    def centred(
+        self, weights: Array | None, columns: ColumnMoments | None, scale: Array | None, **_: bool
+    ) -> Centred:
+        return DenseMatrix(self.values).centred(None, None, scale)
+
+    def residual_norms(
+        self, W: Array, shift: Array | None = None, scale: Array | None = None
+    ) -> Array:
+        return DenseMatrix(self.values).residual_norms(W, None, scale)
+
+    def sample(self, count: int) -> Array:
+        return np.empty((0, self.shape[1]))
+
+
+def model_of(stream: Stream, request: Request, choice: Choice) -> Model:
+    """The model that `PCA` would fit to the rows of the stream."""
+    if not stream.folded:
+        rows, weights = stream.held_rows()
+        return build_model(solve(rows, request, weights), choice, stream.dtype, rows, weights)
+    rows = Surrogate(stream.fold(), request.center)
+    return build_model(solve_directly(rows, request), choice, stream.dtype, rows)
