@@ -181,7 +181,7 @@ class DenseEngine:
         (largest, allowed), *others = parts
         if isinstance(query, Within):
             bounds = np.broadcast_to(self._metric.bounds(np.asarray(query.radius, float)), count)
-            found = largest.within(queries, bounds, allowed)
+            found = largest.within(queries, bounds, allowed, query.needs_distances or bool(others))
             with unreported():
                 lists = [segment.within(queries, bounds, allowed) for segment, allowed in others]
             return merged_lists([found, *lists]) if lists else found

@@ -149,6 +149,8 @@ class DistributedEngine:
         if isinstance(query, Nearest):
             k = min(query.k, self._count)
             require_memory(32 * count * k, "The result", "Search in batches.")
+        else:
+            query = query._replace(needs_distances=True)  # to merge the blocks' matches
         found, done = [], 0
         for part in self._parts() if queries is None else [queries]:
             for span in spans(0, len(part), 1 + _BATCH_BYTES // max(part[0].nbytes, 16 * k)):

@@ -18,10 +18,14 @@ class Nearest(NamedTuple):
 
 
 class Within(NamedTuple):
-    """The points whose distance, as reported, is at most `radius`: a number, or one a query."""
+    """The points whose distance, as reported, is at most `radius`: a number, or one a query.
+
+    Unless it `needs_distances`, the engine may leave the matches' distances empty.
+    """
 
     radius: float | Array
     among: Array | None = None
+    needs_distances: bool = True
 
 
 Query = Nearest | Within

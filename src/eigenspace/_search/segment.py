@@ -105,8 +105,12 @@ class Segment:
         and their places then hold an infinite sum and any id."""
         return self._search(NearestJob(queries, bounds, allowed[0], min(k, allowed[1])), allowed[1])
 
-    def within(self, queries: Points, bounds: Array, allowed: tuple[Array | None, int]) -> Matches:
-        return self._search(RadiusJob(queries, bounds, allowed[0]), allowed[1])
+    def within(
+        self, queries: Points, bounds: Array, allowed: tuple[Array | None, int], sums: bool = True
+    ) -> Matches:
+        job = RadiusJob(queries, bounds, allowed[0])
+        job.with_sums = sums
+        return self._search(job, allowed[1])
 
     def _search(self, job: Job, allowed: int) -> Matches:
         sums, rows, indptr = self.planner.choose(job, allowed).search(job)

@@ -51,7 +51,7 @@ class SphereEngine:
         # Take a little more, and let the angles as reported decide.
         radius = np.asarray(query.radius, np.float64)
         bound = (2 * np.sin(np.minimum(radius, np.pi) / 2)) ** 2 * _CHORD_MARGIN
-        wider = query._replace(radius=bound if bound.ndim else float(bound))
+        wider = query._replace(radius=bound if bound.ndim else float(bound), needs_distances=True)
         found = _in_angles(self._vectors.search(vectors, wider))
         limits = radius.repeat(np.diff(found.indptr)) if radius.ndim else radius
         return found.without(found.distances > limits)

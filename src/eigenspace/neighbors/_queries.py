@@ -146,7 +146,9 @@ class RadiusSearcher(Searcher):
         >>> distances[0], indices[0]
         (array([1., 2.]), array([2, 1]))
         """
-        distances, ids, indptr = self._within(*self._read_queries(X), radius)
+        distances, ids, indptr = self._within(
+            *self._read_queries(X), radius, needs_distances=return_distance or X is None
+        )
         indices = by_query(ids, indptr)
         return (by_query(distances, indptr), indices) if return_distance else indices
 
@@ -197,10 +199,12 @@ class RadiusSearcher(Searcher):
         queries: Rows | None,
         radius: Any = None,
         include_self: bool = False,
+        needs_distances: bool = True,
     ) -> Matches:
         """As `radius_neighbors`. With `include_self` and no queries, a point can match itself."""
         count = len(training.engine) if queries is None else queries.shape[0]
-        query = Within(_read_radius(self.radius if radius is None else radius, count))
+        radius = _read_radius(self.radius if radius is None else radius, count)
+        query = Within(radius, None, bool(needs_distances))
         found = self._search(training.engine, queries, query)
         if queries is None and not include_self:
             return found.without(found.ids == owners(found))
