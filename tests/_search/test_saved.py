@@ -67,6 +67,16 @@ def test_a_loaded_model_builds_nothing_again(kind, d, mmap, tmp_path, monkeypatc
     assert version(tmp_path / "model.npz") == 2
 
 
+def test_far_clusters_are_saved_with_their_own_codes(tmp_path):
+    X = points(40)
+    X[::3, 5] = -9999
+    index = index_of(X)
+    assert index._record()["state"]["segments"][0]["structure"]["balls"]
+    index.save(tmp_path / "model.npz")
+    loaded = es.load(tmp_path / "model.npz", mmap=True)
+    assert_array_equal(answers(loaded, X[:200] + 0.1), answers(index, X[:200] + 0.1))
+
+
 @pytest.mark.parametrize("make", [index_of, es.NearestNeighbors().fit], ids=["built", "plain"])
 def test_a_mapped_model_copies_neither_points_nor_codes(make, tmp_path):
     X = points(200, 18000)
@@ -172,7 +182,10 @@ EDITS = [
     (PART + "frame.normalised", lambda _: True),
     (PART + "layout.d", lambda _: 39),
     (PART + "layout.first", lambda _: 8),
-    (PART + "layout.homes", lambda _: 17),
+    (PART + "layout.homes", lambda _: 65),
+    (PART + "layout.tail", lambda _: 272),
+    (PART + "layout.tail", lambda _: -4),
+    ("segments.0.structure.balls", lambda _: [(np.zeros(39), 1.0)]),
     (PART + "layout.cell", lambda cell: cell + 1),
     (PART + "layout.widths", lambda widths: (2, *widths[1:])),
     (PART + "layout.lengthen", lambda _: ()),

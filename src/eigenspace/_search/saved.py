@@ -22,6 +22,7 @@ from .metrics import METRICS
 from .narrow import NarrowTree
 from .quantised.index import QuantisedIndex
 from .quantised.layout import MOST_COLUMNS, Layout, padded
+from .quantised.regions import Ball, Regions
 from .scan import Scan
 from .segment import Segment
 from .store import Points, stored_type
@@ -74,7 +75,8 @@ def _strategy_state(strategy: Any) -> dict[str, Any]:
         }
         for at, part in enumerate(getattr(strategy, "parts", [strategy]))
     ]
-    return {"kind": "codes", "parts": parts}
+    balls = [tuple(ball) for ball in getattr(strategy, "balls", [])]
+    return {"kind": "codes", "parts": parts, "balls": balls}
 
 
 def _plain(value: Any) -> Any:
@@ -145,8 +147,16 @@ def _strategy(points: Points, state: dict[str, Any]) -> Strategy:
         next_copy = _in_place(next_copy)
     parts = [_quantised(points, part, next_copy) for part in state["parts"]]
     _check_rows(points.values, [part.arrays["order"] for part in parts], next_copy)
-    _require(len(parts) == 1, "codes in several parts")
-    return parts[0]
+    balls = [Ball(*ball) for ball in state["balls"]]
+    if not balls and len(parts) == 1:
+        return parts[0]
+    _require(len(balls) == len(parts), "regions that do not match its codes")
+    for centre, radius in balls:
+        sound = _is_array(centre, points.values.shape[1:], np.float64) and type(radius) is float
+        _require(
+            sound and np.abs(centre).max() < _LARGEST_SCALE and radius >= 0, "an impossible region"
+        )
+    return Regions(parts, [Ball(_in_place(centre), radius) for centre, radius in balls])
 
 
 def _number(value: Any) -> float:
@@ -183,7 +193,7 @@ def _quantised(points: Points, state: dict[str, Any], next_copy: Array | None) -
 
 def _is_sound(layout: Layout, d: int) -> bool:
     """Whether the kernels' buffers, and their steps through a row, suit the layout."""
-    widths, whole = layout.widths, (layout.d, layout.first, layout.cell, layout.homes)
+    widths, whole = layout.widths, (layout.d, layout.first, layout.tail, layout.cell, layout.homes)
     return (
         all(type(number) is int for number in (*whole, *widths))
         and type(layout.whole_rows) is bool
@@ -191,8 +201,9 @@ def _is_sound(layout: Layout, d: int) -> bool:
         and 0 <= layout.first < len(widths) <= cells.PREFIXES
         and len(widths) == len(layout.lengthen) == len(layout.shorten)
         and all(shorter < longer for shorter, longer in itertools.pairwise((0, *widths)))
-        and all(width % LINE_FLOATS == 0 for width in widths[:-1])
-        and (widths[-1] == padded(d, 4) or (widths[-1] < d and widths[-1] % LINE_FLOATS == 0))
+        and (layout.tail == 0 or (layout.tail <= cells.RUN and layout.depth > widths[-1]))
+        and all(width % LINE_FLOATS == 0 for width in widths if width < layout.depth)
+        and (layout.depth == padded(d, 4) or (layout.depth < d and layout.depth % LINE_FLOATS == 0))
         and (layout.rotated or tuple(widths) == (padded(d, 4),))
         and cells.BLOCK <= layout.cell <= cells.LARGEST_CELL
         and layout.cell.bit_count() == 1
