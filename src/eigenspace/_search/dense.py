@@ -98,7 +98,7 @@ class DenseEngine:
         return out
 
     def extended(self, points: Array, ids: Array | None = None) -> Self:
-        """With these points too. `ids` are int64, distinct and new; by default they follow `len`."""
+        """With these points too. `ids` are int64, distinct and new, or else follow `len`."""
         return self._with([*self.segments, *self._new_segments(points, ids)])
 
     def replaced(self, points: Array, ids: Array) -> Self:

@@ -38,6 +38,8 @@ U = 2.0**-24
 _SAMPLE_ROWS, _SAMPLE_VALUES, _MEDIAN_ROWS = 255, 2**17, 7
 # A typical row has a norm near 1. Squared norms of rows clipped here stay far inside float32.
 _CLIP = 2.0**40
+# Times the median column's span, beyond which one does not set the step of Manhattan's bytes.
+_WIDEST_COLUMN = 4
 # Above this, the square of the unit would overflow, or squares that underflow would matter.
 _LARGEST_UNIT = 2.0**440
 
@@ -101,10 +103,13 @@ def _byte_range(sample: Array) -> tuple[Array, float]:
     sample.sort(axis=0)
     odd = len(sample) // 50
     low, high = sample[odd], sample[-1 - odd]
-    if (sample == np.rint(sample)).all() and (high - low).max() <= 255:
-        span = 255.0  # whole numbers then have no error
-        return np.floor((low + high - span) / 2 + 0.5), 1.0
-    span = float((high - low).max()) or float((sample[-1] - sample[0]).max()) or 255
-    if (low == sample[0]).all():  # as with pixels, whose steps the bytes' may then match
+    spans = high - low
+    # A few far wider columns, as a sentinel makes them, are clipped around their medians.
+    span = min(spans.max(), _WIDEST_COLUMN * _median(spans[spans > 0])) if spans.any() else 0
+    span = float(span or (sample[-1] - sample[0]).max() or 255)
+    middle = np.where(spans <= span, (low + high) / 2, sample[len(sample) // 2])
+    if span <= 255 and (sample == np.rint(sample)).all():  # whole numbers then have no error
+        return np.floor(middle - 127), 1.0
+    if spans.max() <= span and (low == sample[0]).all():  # pixels, whose steps the bytes may match
         return low.copy(), min(255 / span, _LARGEST_UNIT)
-    return (low + high - 1.25 * span) / 2, min(255 / (1.25 * span), _LARGEST_UNIT)
+    return middle - 0.625 * span, min(255 / (1.25 * span), _LARGEST_UNIT)

@@ -35,7 +35,7 @@ class NarrowTree:
             self._tree = KDTree(values, manhattan)
         else:
             self._tree = KDTree.from_state(values, manhattan, state)
-        self.query_cost = 300.0 * 1.5 ** points.values.shape[1]  # until it is measured
+        self.query_cost: float = 300.0 * 1.5 ** points.values.shape[1]  # until it is measured
 
     @staticmethod
     def suits(points: Points) -> bool:
@@ -44,7 +44,8 @@ class NarrowTree:
     @staticmethod
     def bytes_needed(points: Points) -> int:
         size = 8 if points.metric.normalised else max(4, points.values.itemsize)
-        return points.values.size * size + KDTree.bytes_needed(*points.values.shape, size)
+        n, d = points.values.shape
+        return int(n * d * size + KDTree.bytes_needed(n, d, size))
 
     def state(self) -> dict[str, Array]:
         return self._tree.state()

@@ -38,6 +38,10 @@ _PLANNING_SHARE = 0.07
 _LEAST_GAIN = 0.1
 # After a tree was found not to help, the work must grow this many times before another look.
 _PATIENCE = 8
+# Codes that cost this many times the guess may be blurred by far clusters.
+_SURPRISE = 1.5
+# Axes that a tree is guessed to have before it is planned.
+_USUAL_AXES = 200
 # A far cluster with fewer points than this gets flat codes.
 _SMALL_REGION = 4096
 # Neighbours that a structure is laid out for when it is built before any query.
@@ -160,22 +164,30 @@ class Planner:
             looking = costs.principal_axes(plan.sample_size(n, d, True), d)
             self._next_look = (looking + self.strategy.cost(_PILOTS)) / _PLANNING_SHARE
         # A large job must not run on a guess: if the codes let much pass, it would be far too slow.
-        on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > 2 * _PILOTS
+        on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > _PILOTS
         if self._work < self._next_look and not on_a_guess:
             return
-        pilots = self._pilots(job)
+        pilots, guess = self._pilots(job), self._each()
         pilot = plan.Pilot(pilots.queries, self._count(pilots))
+        is_due, each = self._trees and self._work >= self._next_look, self._each()
         self.settled = not self._trees
-        if self.settled or self._work < self._next_look:
+        if not is_due and each < _SURPRISE * guess:
             return
 
         numbers = self._distinct_rows()[0]
-        frame, each = Frame.fitted(self._points, numbers), self._each()
+        frame = Frame.fitted(self._points, numbers)
         price = costs.principal_axes(plan.sample_size(n, d, False), d)
-        if self._points.metric.term == SQUARES and (
-            clusters := regions.far_clusters(self._points, numbers, frame)
-        ):
-            self._adopt_measured(self._regions(clusters, numbers, pilots.k), pilots)
+        is_squares = self._points.metric.term == SQUARES
+        if is_squares and (clusters := regions.far_clusters(self._points, numbers, frame)):
+            price = len(clusters) * price + n * costs.projection(d, min(d, _USUAL_AXES))
+            trees = self._trees and self._queries * flat_cost(n, d, d) > 4 * price
+            if trees or not isinstance(self.strategy, regions.Regions):
+                self._adopt_if_quicker(self._regions(clusters, numbers, pilots.k, trees))
+            self.settled |= trees
+            self._work = self._each() * self._queries
+            self._next_look = 2 * self._work
+            return
+        if not is_due:
             return
         glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
         price += build.cost(glance.layout, len(numbers))
@@ -186,7 +198,10 @@ class Planner:
             self._next_look = max(price / gain, 1.5 * self._work)
         else:
             best = plan.plan(self._points, numbers, frame, pilot, glance=False)
-            self._adopt_measured(self._built(numbers, frame, best.layout, best.axes), pilots)
+            tree = self._built(numbers, frame, best.layout, best.axes)
+            tree.measure(pilots)
+            self._adopt_if_quicker(tree)
+            self.settled, self._distinct = True, None
 
     def _count(self, pilots: Job) -> Array:
         """Find what the present strategy costs. Return the sum that each pilot had to cover."""
@@ -200,12 +215,14 @@ class Planner:
         self._work, self._counted = max(self._work, self._each() * self._queries), True
         return found.table()[0][:, -1] if isinstance(pilots, NearestJob) else pilots.bounds
 
-    def _regions(self, clusters: list[regions.Ball], numbers: Array, k: int) -> regions.Regions:
+    def _regions(
+        self, clusters: list[regions.Ball], numbers: Array, k: int, trees: bool
+    ) -> regions.Regions:
         parts, balls = [], []
         for members, ball in regions.divide(self._points, numbers, clusters):
             frame = Frame.fitted(self._points, members)
             part = self._built(members, frame, Layout.flat(len(frame.origin)))
-            if len(members) >= _SMALL_REGION:
+            if trees and len(members) >= _SMALL_REGION:
                 own = self._points.subset(members[:: len(members) // _PILOTS][:_PILOTS])
                 job = NearestJob(own, np.full(len(own), np.inf), None, min(k + 1, _SMALL_REGION))
                 pilot = plan.Pilot(own, part.measure(job).table()[0][:, -1])
@@ -216,12 +233,6 @@ class Planner:
             parts.append(part)
             balls.append(ball)
         return regions.Regions(parts, balls)
-
-    def _adopt_measured(self, strategy: QuantisedIndex | regions.Regions, pilots: Job) -> None:
-        if isinstance(strategy, QuantisedIndex):
-            strategy.measure(pilots)
-        self._adopt_if_quicker(strategy)
-        self.settled, self._distinct = True, None
 
     def _adopt_if_quicker(self, strategy: Strategy) -> None:
         if strategy.cost(_MANY) < self.strategy.cost(_MANY):

@@ -109,7 +109,7 @@ def _is_array(value: Any, shape: tuple[int, ...], dtype: Any) -> bool:
 
 
 def _in_place(array: Array) -> Array:
-    return np.require(array, requirements="CAE")
+    return np.require(array, requirements=["C", "A", "E"])
 
 
 def _segment(state: dict[str, Any], metric: str, algorithm: str, width: int) -> Segment:

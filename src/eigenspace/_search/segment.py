@@ -39,6 +39,11 @@ class Segment:
         """The live points of segments of one type."""
         first, count = segments[0].points, sum(segment.count for segment in segments)
         require_memory(2 * count * first.values[0].nbytes, "Rewriting the points")
+        if (start := _consecutive(segments)) is not None:  # as `partial_fit` leaves them
+            values = np.concatenate([segment.points.values for segment in segments])
+            parts = [s.points.norms for s in segments if s.points.norms is not None]
+            joined = Points(values, first.metric, np.concatenate(parts) if parts else None)
+            return cls(joined, start, trees)
         ids = np.concatenate([segment.live_ids() for segment in segments])
         values = np.empty((count, first.values.shape[1]), first.values.dtype)
         norms = None if first.norms is None else np.empty(count)
@@ -137,3 +142,13 @@ class Segment:
         sums, ids, indptr = self.within(queries, np.full(other.count, bound), self.allowed(None))
         asking = other.live_ids().repeat(np.diff(indptr))
         return sums, np.minimum(asking, ids), np.maximum(asking, ids)
+
+
+def _consecutive(segments: Sequence[Segment]) -> int | None:
+    """The first id, if the segments' ids count up from it with none removed."""
+    start = following = segments[0].ids
+    for segment in segments:
+        if segment.live is not None or not isinstance(segment.ids, int) or segment.ids != following:
+            return None
+        following = segment.ids + segment.count
+    return int(start)

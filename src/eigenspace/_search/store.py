@@ -14,10 +14,8 @@ from .._kernels.rows import SQUARES, Rows
 from .metrics import Metric
 
 # The types that kernels read, with their numbers in simd/tiles.h.
-_TYPES = {
-    np.dtype(name): number
-    for number, name in enumerate(["f8", "f4", "f2", "u1", "i1", "i2", "u2", BFLOAT16])  # type: ignore[arg-type]
-}
+_TYPES = {np.dtype(name): at for at, name in enumerate(["f8", "f4", "f2", "u1", "i1", "i2", "u2"])}
+_TYPES[BFLOAT16] = len(_TYPES)
 # Norms outside this range make squared distances overflow float64, or lose their digits.
 SHORTEST, LONGEST = 1e-140, 1e150
 # Values that are copied and measured while they are in the second-level cache.

@@ -79,6 +79,7 @@ def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
     """The entries of a saved model from which `restore_engine` makes the engine again."""
     if isinstance(engine, DistributedEngine):
         engine = engine.gathered()
+    state: dict[str, Any]
     if isinstance(engine, DenseEngine) and not saved.is_plain(engine):
         state = {"segments": saved.segments_state(engine), "metric": metric.name}
     else:

@@ -137,7 +137,7 @@ def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, glance: 
     heads = np.array(widths) * (costs.product() + costs.ENTRY_COLUMN / cell)
     heads = visited * (heads + costs.PAIR + costs.ENTRY / cell)
 
-    plans = []
+    plans: list[Plan] = []
     for last, depth in enumerate(widths):
         wide = d > max(depth, _NARROW)
         whole_rows = wide and points.values.dtype != np.uint8

@@ -53,7 +53,7 @@ def far_clusters(points: Points, numbers: Array, frame: Frame) -> list[Ball]:
 
 
 def divide(points: Points, numbers: Array, balls: list[Ball]) -> Iterator[tuple[Array, Ball]]:
-    """The numbers in each ball and no earlier one; then the others, in a ball that holds anything."""
+    """The numbers in each ball and no earlier one; then the others, in an endless ball."""
     for ball in [*balls, Ball(balls[0].centre, np.inf)]:
         inside = points.distances_from(ball.centre)[numbers] <= ball.radius
         if inside.any():
