@@ -58,6 +58,7 @@ MODELS = {
     "pca-of-covariance": lambda: es.PCA(3).fit_covariance(np.cov(X.T)),
     "incremental-pca": lambda: es.IncrementalPCA(3).partial_fit(X[:8]).partial_fit(X[8:]),
     "incremental-pca-wide": lambda: es.IncrementalPCA(2).partial_fit(X[:4]),
+    "covariance-far": lambda: es.Covariance().fit(X + 1e8),
     "covariance": lambda: es.Covariance(ddof=0).fit(X),
     "truncated-svd": lambda: es.TruncatedSVD(3).fit(csr_array(X)),
     "nearest-neighbors": lambda: es.NearestNeighbors(n_neighbors=2).fit(X.astype(np.uint8)),

@@ -1,6 +1,7 @@
 """`loadings_` and `summary`."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 from statsmodels.multivariate.pca import PCA as Statsmodels
@@ -31,6 +32,30 @@ def test_the_table_of_wine():
         "Proportion of Variance 0.3620 0.1921 0.1112",
         "Cumulative Proportion  0.3620 0.5541 0.6653",
     ]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("k", [0, 1, 3])
+def test_labelled_frames(library, k):
+    wine = load_wine(as_frame=True).data
+    pca = es.PCA(k, standardize=True).fit(wine)
+    summary, names = pca.summary(), ["PC1", "PC2", "PC3"][:k]
+    loadings, table = pca.loadings_frame(library), summary.to_frame(library)
+    if library == "pandas":
+        loadings, table = loadings.reset_index(), table.reset_index()
+    assert list(loadings.columns) == ["feature", *names]
+    assert (list(loadings["feature"]), list(table["component"])) == (list(wine.columns), names)
+    for name, column in zip(names, pca.loadings_.T, strict=True):
+        assert_allclose(loadings[name], column)
+    for name in ("standard_deviation", "proportion_of_variance", "cumulative_proportion"):
+        assert_allclose(table[name], getattr(summary, name))
+
+
+def test_frames_of_unnamed_columns():
+    pca = es.IncrementalPCA(1).fit(np.eye(3))
+    assert list(pca.loadings_frame().index) == ["x0", "x1", "x2"]
+    with pytest.raises(ValueError, match="library"):
+        pca.loadings_frame("default")
 
 
 def test_a_long_table_wraps(correlated):

@@ -1,6 +1,8 @@
-"""Results as pandas or polars frames, for `set_output`."""
+"""Results as pandas or polars frames."""
 
 from typing import Any
+
+import numpy as np
 
 from .._base.arguments import check_choice
 from .._base.types import Array, Rows
@@ -27,6 +29,17 @@ def as_frame(container: str, values: Rows, columns: Array, source: Any) -> Any:
 
     index = source.index if is_instance(source, "pandas", "DataFrame", "Series") else None
     return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def labelled(library: str, values: Array, title: str, rows: list[str], columns: list[str]) -> Any:
+    """A frame whose `rows` have names: its index in pandas, and a first column in polars."""
+    check_choice("library", library, CONTAINERS[1:])
+    frame = as_frame(library, values, np.array(columns, object), None)
+    if library == "pandas":
+        return frame.set_axis(rows).rename_axis(title)
+    import polars
+
+    return polars.DataFrame({title: rows}, {title: polars.String}).hstack(frame)
 
 
 def like_input(values: Rows, source: Any) -> Any:

@@ -11,7 +11,7 @@ from .._base.estimator import Transformer
 from .._base.execution import Execution, reporting
 from .._base.types import Array
 from .._input.arrays import read_weights
-from .._input.output import like_input
+from .._input.output import labelled, like_input
 from .._linalg.solvers import Request
 from .._matrix.base import Matrix
 from .._matrix.dense import is_small, project_small
@@ -283,6 +283,17 @@ class BasePCA(Transformer):
         """
         model = self._fitted_model().aligned()
         return np.asarray(model.components.T * np.sqrt(model.explained_variance))
+
+    def loadings_frame(self, library: str = "pandas") -> Any:
+        """`loadings_` as a `"pandas"` or `"polars"` frame, whose columns are named from `PC1`.
+
+        Its rows are named by `feature_names_in_`, or else from `x0`.
+        """
+        from ._model.summary import component_names
+
+        loadings, names = self.loadings_, self._feature_names
+        rows = [f"x{j}" for j in range(len(loadings))] if names is None else list(names)
+        return labelled(library, loadings, "feature", rows, component_names(loadings.shape[1]))
 
     def summary(self) -> "Summary":
         """Each component's standard deviation and share of variance, printed as R prints them."""

@@ -1,10 +1,12 @@
 """The importance of each component, as a table."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..._base.types import Array
+from ..._input.output import labelled
 
 # The table wraps at the width of R's console.
 _LINE_WIDTH = 80
@@ -27,17 +29,23 @@ class Summary:
     proportion_of_variance: Array
     cumulative_proportion: Array
 
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A `"pandas"` or `"polars"` frame with a row for each component, named from `PC1`."""
+        table = np.column_stack(list(vars(self).values()))
+        return labelled(library, table, "component", component_names(len(table)), list(vars(self)))
+
     def __repr__(self) -> str:
         labels = ["", "Standard deviation", "Proportion of Variance", "Cumulative Proportion"]
         rows = zip(
+            component_names(len(self.standard_deviation)),
             self.standard_deviation,
             self.proportion_of_variance,
             self.cumulative_proportion,
             strict=True,
         )
         columns = [
-            [f"PC{number}", f"{deviation:#.5g}".rstrip("."), f"{share:.4f}", f"{so_far:.4f}"]
-            for number, (deviation, share, so_far) in enumerate(rows, start=1)
+            [name, f"{deviation:#.5g}".rstrip("."), f"{share:.4f}", f"{so_far:.4f}"]
+            for name, deviation, share, so_far in rows
         ]
         margin = max(map(len, labels))
         width = 1 + max((len(cell) for column in columns for cell in column), default=0)
@@ -47,6 +55,10 @@ class Summary:
             for label, *cells in zip(labels, *columns[first : first + across], strict=True):
                 lines.append(label.ljust(margin) + "".join(cell.rjust(width) for cell in cells))
         return "\n".join(lines)
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
 
 
 def summarize(variances: Array, total_variance: float) -> Summary:
