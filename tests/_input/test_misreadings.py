@@ -295,3 +295,26 @@ def test_any_two_types_of_column_mix_as_in_numpy(library):
     }[library]
     for a, b in itertools.combinations(columns, 2):
         assert_array_equal(read_rows(frame({"a": a, "b": b})), np.c_[a, b], strict=True)
+
+
+@pytest.mark.parametrize("part", ["data", "indices", "indptr"])
+def test_a_sparse_matrix_with_a_part_cut_short_is_refused(part):
+    X = sp.csr_array(COUNTS)
+    setattr(X, part, getattr(X, part)[:-1])
+    with pytest.raises(ValueError, match=r"size|index"):
+        es.PCA(1).fit(X)
+
+
+def test_a_sparse_matrix_with_spare_room_and_unlike_index_types():
+    X = sp.csr_array(COUNTS)
+    X.data, X.indices = np.append(X.data, 99), np.append(X.indices, 0).astype(np.int16)
+    assert_variances(X, COUNTS)
+    assert X.data[-1] == 99
+
+
+def test_a_gap_in_dense_queries_of_sparse_points_is_located():
+    model = es.NearestNeighbors(n_neighbors=1).fit(sp.eye_array(3, 2**20, format="csr"))
+    queries = np.zeros((6, 2**20), np.float32)
+    queries[5, 7] = np.nan
+    with pytest.raises(ValueError, match="row 5, column 7"):
+        model.kneighbors(queries)

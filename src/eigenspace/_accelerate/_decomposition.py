@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.validation import validate_data
 
+from .._input.containers import by_kind
 from ..decomposition import PCA, TruncatedSVD
 from ._patching import Method, Replacement
 
@@ -40,10 +41,9 @@ def _adopt(model: Any, ours: Any, names: tuple[str, ...]) -> Any:
 
 def _pca(model: Any, rows: Any) -> PCA:
     count = model.n_components
-    by_arpack = model.svd_solver == "arpack" or (
-        model.svd_solver == "auto" and not isinstance(rows, np.ndarray)
-    )
-    if count is None and by_arpack:
+    automatic = by_kind(rows, dense="full", sparse="arpack")  # scikit-learn's choice, for no count
+    solver = automatic if model.svd_solver == "auto" else model.svd_solver
+    if count is None and solver == "arpack":
         count = min(rows.shape) - 1  # ARPACK cannot find the last.
     return PCA(count, whiten=model.whiten)
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._input.arrays import PLAIN_TYPES, read_rows, read_weights
+from .._input.arrays import is_plain, read_rows, read_weights
 from .._input.frames import feature_names
 from .._input.labels import read_responses
 from .._input.output import CONTAINERS, as_frame
@@ -135,7 +135,7 @@ class Estimator(MetadataConsumer, Saveable):
 
     def _read_fitted(self, X: Any, min_rows: int = 1) -> Rows:
         """The rows of `X`, which must have the columns that the model was fitted on."""
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype in PLAIN_TYPES:
+        if is_plain(X) and X.ndim == 2:
             # The usual case, in one step: a query of one row is over in microseconds.
             (n, width), state = X.shape, self.__dict__
             if (

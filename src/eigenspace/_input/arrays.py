@@ -3,7 +3,7 @@
 import datetime
 import sys
 from collections import deque
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from .containers import cells_of, compressed, is_instance, is_sparse, widened, z
 from .disk import DiskArray, is_on_disk
 from .frames import column_cells, common_length, frame_columns, plain_frame
 
-# An array of one of these types needs no reading.
-PLAIN_TYPES = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
+_PLAIN_TYPES = frozenset(map(np.dtype, "efdbBhHiIlLqQ"))
 # Cells looked at in one go when searching for a NaN: a few megabytes of work space.
 _SCAN_CELLS = 2**20
 _INFINITY_BITS = np.float64(np.inf).view(np.uint64)
@@ -26,6 +25,15 @@ class MissingValueError(ValueError):
     """The input has a NaN. Callers that can fill gaps catch this to say how."""
 
 
+class SparseError(TypeError):
+    """The input is sparse. Callers that know a way to keep it so catch this to say how."""
+
+
+def is_plain(X: object) -> TypeGuard[Array]:
+    """Whether `X` is an array that needs no reading."""
+    return type(X) is np.ndarray and X.dtype in _PLAIN_TYPES
+
+
 def read_rows(
     X: Any,
     *,
@@ -34,17 +42,17 @@ def read_rows(
     allow_complex: bool = False,
     bfloat16: bool = False,
     min_rows: int = 1,
-) -> Rows:
+) -> Any:
     """`X` as a 2-D numeric array in its own type, without a copy where it already is one.
 
     Gaps become NaN. Values are not scanned: kernels notice a NaN as they go, and then call
-    `raise_not_finite`. The flags say what else the caller can read:
+    `raise_not_finite`. The flags say what else the caller can read, and so may get:
 
     - `sparse`: a canonical CSR or CSC array. Otherwise SciPy's arrays are refused.
     - `on_disk`: a `DiskArray`, or an array in either byte order. Otherwise it is loaded.
     - `bfloat16`: an array of `BFLOAT16`. Otherwise it becomes float32.
     """
-    if type(X) is not np.ndarray or X.dtype not in PLAIN_TYPES:
+    if not is_plain(X):
         X = _read_other(X, sparse, on_disk, bfloat16)
         if X.dtype.kind == "c" and not (allow_complex and isinstance(X, np.ndarray)):
             limit = " in sparse or on-disk arrays: pass a NumPy array" if allow_complex else " here"
@@ -55,7 +63,9 @@ def read_rows(
     return X
 
 
-def _read_other(X: Any, sparse: bool, on_disk: bool, bfloat16: bool) -> Rows:
+def _read_other(X: Any, sparse: bool, on_disk: bool, bfloat16: bool) -> Any:
+    if sparse and is_sparse(X):
+        return compressed(X) if X.ndim == 2 else X
     # A row of a backed CSC matrix cannot be read without all the others.
     if on_disk and is_on_disk(X) and len(X.shape) == 2 and getattr(X, "format", None) != "csc":
         stored = X if isinstance(X, DiskArray) else DiskArray(X)
@@ -64,8 +74,8 @@ def _read_other(X: Any, sparse: bool, on_disk: bool, bfloat16: bool) -> Rows:
     X = loaded(X)
     if (values := plain_frame(X, sparse)) is not None:
         X = values
-    if sparse and is_sparse(X):
-        return compressed(X) if X.ndim == 2 else X
+    if sparse and is_sparse(X):  # now that it is loaded
+        return _read_other(X, sparse, on_disk, bfloat16)
     X = read_numbers(X, bfloat16=bfloat16)
     return X if on_disk or X.dtype.isnative else X.astype(X.dtype.newbyteorder("="))
 
@@ -87,7 +97,7 @@ def read_cells(X: Any, name: str, bfloat16: bool = False) -> Array:
     """Any dense container but a frame as an array. A gap in it is NaN, NaT or None."""
     X = column_cells(loaded(X), name)
     if is_sparse(X):
-        raise TypeError(f"Sparse input is not supported here. Make it dense with {name}.toarray().")
+        raise SparseError(f"Sparse input is not supported here. Pass {name}.toarray().")
     X = read_items(X, name)
     try:
         return cells_of(X, bfloat16)
@@ -107,7 +117,7 @@ def read_items(X: Any, name: str) -> Any:
 
 def read_numbers(X: Any, name: str = "X", *, bfloat16: bool = False) -> Array:
     """Anything array-like as a numeric array of any shape, with NaN for its gaps."""
-    if type(X) is np.ndarray and X.dtype in PLAIN_TYPES:
+    if is_plain(X):
         return X
     X = loaded(X)
     if (values := plain_frame(X)) is not None:
@@ -182,7 +192,7 @@ def _shape_error(shape: tuple[int, ...], min_rows: int) -> ValueError:
 
 
 def raise_not_finite(
-    X: Rows, *, allow_nan: bool = False, first_row: int = 0, name: str = "X"
+    X: Rows | DiskArray, *, allow_nan: bool = False, first_row: int = 0, name: str = "X"
 ) -> None:
     """Raise a `ValueError` that locates the first NaN or infinity in `X`, if there is one."""
     if X.dtype.kind not in "fc" and X.dtype != BFLOAT16:
@@ -199,7 +209,7 @@ def raise_not_finite(
             raise _not_finite(name, X.data[stored[first]], first_row + rows[first], columns[first])
         return
     for span in spans(0, X.shape[0], max(1, _SCAN_CELLS // X.shape[1])):
-        if is_sparse(block := X[span]):
+        if not isinstance(block := X[span], np.ndarray):
             raise_not_finite(
                 block, allow_nan=allow_nan, first_row=first_row + span.start, name=name
             )

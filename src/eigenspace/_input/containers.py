@@ -1,22 +1,45 @@
 """The cells of an array of any library, with the meaning that its own library gives them."""
 
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeGuard, TypeVar, cast
 
 import numpy as np
 
-from .._base.types import BFLOAT16, Array, Rows
+from .._base.memory import require_memory
+from .._base.threads import spans
+from .._base.types import BFLOAT16, CSR, Array, Rows, Sparse
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Rows)
+# Cells of dense rows that are made sparse at once.
+_DENSE_CELLS = 2**22
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
     """Whether `value` is of one of the named classes of `module`, which is not imported."""
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, n) for n in names))
+    return loaded is not None and isinstance(value, tuple([getattr(loaded, n) for n in names]))
 
 
-def is_sparse(X: object) -> bool:
+def is_sparse(X: object) -> TypeGuard[Sparse]:
     """Whether `X` is a SciPy sparse array or matrix."""
     return type(X) is not np.ndarray and is_instance(X, "scipy.sparse", "sparray", "spmatrix")
+
+
+def by_kind(X: object, *, dense: T, sparse: T) -> T:
+    """The entry for `X` in a table with one for each kind of rows, such as the search engines'."""
+    return sparse if is_sparse(X) else dense
+
+
+def cluster_of(X: Any) -> Any:
+    """The `distributed` client that would compute `X`, if that is a dense Dask array; or None."""
+    if not (is_instance(X, "dask.array", "Array") and isinstance(X._meta, np.ndarray)):
+        return None
+    from dask.base import get_scheduler
+
+    client = getattr(get_scheduler(collections=[X]), "__self__", None)  # type: ignore[no-untyped-call]
+    return client if is_instance(client, "distributed", "Client") else None
 
 
 def cells_of(X: Any, bfloat16: bool = False) -> Array:
@@ -38,11 +61,12 @@ def cells_of(X: Any, bfloat16: bool = False) -> Array:
     return array if bfloat16 else widened(array)
 
 
-def widened(array: Array) -> Array:
+def widened(array: R) -> R:
     """`array`, or its values as float32 if it is `BFLOAT16`, which is their upper half."""
     if array.dtype != BFLOAT16:
         return array
-    return np.asarray(np.left_shift(array.view(np.uint16), 16, dtype=np.uint32)).view(np.float32)
+    bits = np.left_shift(np.asarray(array).view(np.uint16), 16, dtype=np.uint32)
+    return cast(R, np.asarray(bits).view(np.float32))
 
 
 def _with_gaps(values: Array, gaps: Array) -> Array:
@@ -59,19 +83,49 @@ def zeros_and_ones(flags: Array) -> Array:
     return values if values.max(initial=0) <= 1 else np.minimum(values, 1)
 
 
-def compressed(X: Rows) -> Rows:
-    """A 2-D sparse `X` as a CSR or CSC array with each cell stored once, in order."""
-    from scipy.sparse import csc_array, csr_array
+def compressed(given: Any) -> Sparse:
+    """A 2-D sparse matrix as a CSR or CSC array with each cell stored once, in order."""
+    import scipy.sparse
 
-    X = X if X.format in ("csr", "csc") else X.tocsr()
-    # A new object on the same buffers: the flags that SciPy cached on `X` may be out of date.
-    X = (csr_array if X.format == "csr" else csc_array)((X.data, X.indices, X.indptr), X.shape)
+    # A new object on the same buffers: the flags that SciPy cached may be out of date.
+    is_csc = given.format == "csc"
+    X: Any = scipy.sparse.csc_array(given) if is_csc else scipy.sparse.csr_array(given)
+    (lines, length), starts = X.shape[:: -1 if is_csc else 1], X.indptr
+    ends_agree = len(starts) == lines + 1 and starts[0] == 0
+    if not (
+        ends_agree
+        and starts[-1] == len(X.indices) == len(X.data)
+        and starts.dtype == X.indices.dtype in (np.int32, np.int64)
+        and X.data.dtype.isnative
+    ):
+        X.check_format(full_check=False)  # It refuses or mends these, but is slow for one row.
     largest = X.indices.view(f"u{X.indices.itemsize}").max(initial=0)  # Negative ones become huge.
-    if (X.nnz and largest >= X.shape[X.format == "csr"]) or (np.diff(X.indptr) < 0).any():
+    if (len(X.data) and largest >= length) or np.count_nonzero(starts[1:] < starts[:-1]):
         raise ValueError("The sparse matrix is damaged: it has an index outside its shape.")
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     if X.dtype.kind == "b":
         X.data = zeros_and_ones(X.data)
-    return X
+    return X  # type: ignore[no-any-return]
+
+
+def as_dense(rows: Rows) -> Array:
+    """Rows of either kind as a NumPy array."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    size = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
+    require_memory(size, "X, made dense,", "Pass fewer rows at a time.")
+    return rows.toarray()
+
+
+def csr_blocks(rows: Rows) -> Iterator[tuple[int, CSR]]:
+    """Rows of either kind as `compressed` CSR blocks, each after the number of its first row."""
+    from scipy.sparse import csr_array
+
+    if not isinstance(rows, np.ndarray):
+        yield 0, compressed(rows).tocsr()
+        return
+    native = rows.dtype.newbyteorder("=")  # SciPy has no other byte order, and no float16.
+    for span in spans(0, max(len(rows), 1), max(1, _DENSE_CELLS // max(rows.shape[1], 1))):
+        yield span.start, csr_array(np.asarray(rows[span], "f" if native == "e" else native))

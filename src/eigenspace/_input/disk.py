@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.types import Array, Rows
-from .containers import cells_of, compressed, is_sparse, zeros_and_ones
+from .containers import as_dense, cells_of, compressed, is_sparse, zeros_and_ones
 
 
 def is_on_disk(X: Any) -> bool:
@@ -54,7 +54,7 @@ class DiskArray:
         return self._clean(block).astype(self.dtype, copy=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:] if self.nnz is None else self[:].toarray(), dtype)
+        return np.asarray(as_dense(self[:]), dtype)
 
     def _clean(self, block: Any) -> Rows:
         if self.nnz is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.types import Array, Rows
+from .._base.types import Array
 from .arrays import raise_not_finite
 from .containers import is_sparse
 
@@ -21,7 +21,7 @@ def check_graph_format(X: Any) -> None:
 class Distances:
     """A checked matrix with a row for each query and a column for each point."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Any) -> None:
         self._is_graph = is_sparse(rows)
         self.matrix = rows.tocsr() if self._is_graph else rows
         stored = self.matrix.data if self._is_graph else rows

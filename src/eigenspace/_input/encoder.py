@@ -44,6 +44,8 @@ def encode(labels: Array) -> tuple[Array, Array]:
 
     They are sorted, or in order of first appearance if they cannot be compared.
     """
+    if len(labels) == 1:  # a stream's usual call, for which `unique` is slow
+        return labels.copy(), np.zeros(1, np.intp)
     if labels.dtype.kind != "O":
         return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels))

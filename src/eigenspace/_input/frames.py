@@ -5,25 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._base.types import Array, Rows
+from .._base.types import Array
 from .containers import is_instance
 
 # Objects of other libraries are not shown to narwhals, which is slow to import.
 _LIBRARIES = frozenset(["pandas", "polars", "pyarrow", "narwhals", "modin", "duckdb"])
-_POLARS_NUMBERS = frozenset(
-    [
-        "Boolean",
-        "Float32",
-        "Float64",
-        "Int8",
-        "Int16",
-        "Int32",
-        "Int64",
-        "UInt8",
-        "UInt16",
-        "UInt32",
-    ]
-)
+_POLARS_NUMBERS = {"Boolean", "Float32", "Float64", "Int8", "Int16", "Int32", "Int64"}
+_POLARS_NUMBERS |= {"UInt8", "UInt16", "UInt32"}
 
 
 def feature_names(X: Any, width: int) -> Array | None:
@@ -41,7 +29,7 @@ def feature_names(X: Any, width: int) -> Array | None:
     return np.array(names, dtype=object) if textual == width else None
 
 
-def plain_frame(X: Any, sparse: bool = False) -> Rows | None:
+def plain_frame(X: Any, sparse: bool = False) -> Any:
     """A frame of plain numbers in one step, in place if it can be; None for anything else.
 
     With `sparse`, a pandas frame whose columns all leave out their zeros gives a sparse array.
@@ -53,10 +41,14 @@ def plain_frame(X: Any, sparse: bool = False) -> Rows | None:
         # polars widens a mixture with one of the last two differently from NumPy.
         if types <= _POLARS_NUMBERS or types in ({"UInt64"}, {"Float16"}):
             return _floats_for_nulls(X.to_numpy(), not any("Float" in kind for kind in types))
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        is_float = sys.modules["pyarrow"].types.is_floating
+        if X.num_columns and all(map(is_float, set(X.schema.types))):
+            return np.array([np.asarray(column) for column in X.columns]).T
     return None
 
 
-def _plain_pandas(X: Any, sparse: bool) -> Rows | None:
+def _plain_pandas(X: Any, sparse: bool) -> Any:
     types, thin = set(X.dtypes), sys.modules["pandas"].SparseDtype
     if sparse and types and all(isinstance(t, thin) and t.fill_value in {0} for t in types):
         common = np.result_type(*(kind.subtype for kind in types))

@@ -58,6 +58,10 @@ def label_values(y: Any, name: str = "y", *, single: bool = False) -> Array:
 
 def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
     """The `label_values` of `y`, if they can be classes: no gaps and no fractions."""
+    if type(y) is list and set(map(type, y)) in ({int}, {str}):
+        return label_array(y)
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iuU":  # These have no gaps.
+        return y
     numbers = labels = label_values(y, name, single=single)
     if labels.dtype.kind in "OT":
         try:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arguments import check_choice
 from .._base.types import Array, Rows
-from .containers import is_instance, is_sparse
+from .containers import as_dense, is_instance
 
 CONTAINERS = ("default", "pandas", "polars")
 
@@ -14,7 +14,7 @@ CONTAINERS = ("default", "pandas", "polars")
 def as_frame(container: str, values: Rows, columns: Array, source: Any) -> Any:
     """`values` in a frame of the `container` library, with the pandas index of `source`."""
     check_choice("The output of transform", container, CONTAINERS)
-    if is_sparse(values):
+    if not isinstance(values, np.ndarray):
         raise ValueError(
             f"The transformer outputs a scipy sparse matrix, which a {container} frame cannot "
             "hold. Call set_output(transform='default')."
@@ -46,6 +46,5 @@ def like_input(values: Rows, source: Any) -> Any:
     """`values` with the index and columns of `source`, if that is a frame of the same shape."""
     for container in CONTAINERS[1:]:
         if is_instance(source, container, "DataFrame") and source.shape == values.shape:
-            dense = values.toarray() if is_sparse(values) else values
-            return as_frame(container, dense, source.columns, source)
+            return as_frame(container, as_dense(values), source.columns, source)
     return values

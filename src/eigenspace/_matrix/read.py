@@ -2,10 +2,8 @@
 
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from .._base.types import Array
-from .._input.arrays import PLAIN_TYPES, read_rows
+from .._input.arrays import is_plain, read_rows
 from .._input.frames import feature_names
 from .base import Matrix
 from .dask import DaskMatrix, is_dask
@@ -18,7 +16,7 @@ Source: TypeAlias = Matrix | DaskMatrix
 
 def read_matrix(X: Any, min_rows: int = 1) -> tuple[Source, Array | None]:
     """The rows of `X`, unread, and the names of its columns if it has any."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in PLAIN_TYPES:
+    if is_plain(X) and X.ndim == 2 and X.size:
         return DenseMatrix(X), None  # the usual case
     if is_dask(X):
         lazy = DaskMatrix(X)

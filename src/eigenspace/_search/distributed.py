@@ -20,7 +20,7 @@ from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array
 from .._input.arrays import raise_not_finite, read_rows
-from .._input.containers import is_instance
+from .._input.containers import cluster_of
 from . import saved
 from .dense import DenseEngine
 from .jobs import merged_lists, merged_tables, stacked
@@ -33,16 +33,6 @@ _BATCH_BYTES = 8 * 10**6
 _FAN_IN = 8
 # Seconds between looks at whether the workers of a round are still there, and its most attempts.
 _PATIENCE, _ATTEMPTS = 0.5, 8
-
-
-def cluster_of(X: Any) -> Any:
-    """The `distributed` client that would compute `X`, if that is a dense Dask array; or None."""
-    if not (is_instance(X, "dask.array", "Array") and isinstance(X._meta, np.ndarray)):
-        return None
-    from dask.base import get_scheduler
-
-    client = getattr(get_scheduler(collections=[X]), "__self__", None)  # type: ignore[no-untyped-call]
-    return client if is_instance(client, "distributed", "Client") else None
 
 
 class _Shard:
@@ -87,7 +77,7 @@ class DistributedEngine:
 
     def extended(self, points: Any) -> Self:
         other = copy.copy(self)
-        if isinstance(points, np.ndarray):
+        if cluster_of(points) is None:
             other._count += len(points)
             ids = np.arange(self._count, other._count, dtype=np.int64)
             other._local = self._local.extended(points, ids)

@@ -1,6 +1,7 @@
 """The engine for sparse rows: inverted lists, in segments that merge as points are added."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ import scipy.sparse
 from .._base.execution import advance
 from .._base.memory import require_memory
 from .._base.threads import run_tasks, spans, threads_for
-from .._base.types import Array, Rows
+from .._base.types import CSR, Array, Rows
 from .._input.arrays import raise_not_finite
+from .._input.containers import csr_blocks
 from .._kernels import maxscore
 from .._kernels.postings import InvertedLists, Metric
 from .query import Matches, Nearest, Query
@@ -30,14 +32,12 @@ _LARGEST = 1e140
 _MOST_ROWS = _MOST_COLUMNS = 2**31 - 1
 # Queries in one task: enough to hide the cost of clearing the work space.
 _BLOCK = 512
-# Cells of dense queries that are made sparse at once.
-_DENSE_CELLS = 2**22
 # Indexing an entry takes about as long as a query loses to this many points that it may not match.
 _INDEXING_COST = 100
 
 
 class _Segment(NamedTuple):
-    rows: Rows
+    rows: CSR
     lists: InvertedLists
 
 
@@ -50,7 +50,7 @@ class SparseEngine:
                 f"Sparse points can be searched by {', '.join(METRICS)}, not by {metric!r}."
             )
         self.metric, self.n_features = metric, int(points.shape[1])
-        self._segments: tuple[_Segment, ...] = (self._indexed(self._checked(points).copy()),)
+        self._segments: tuple[_Segment, ...] = (self._indexed(self._copy_of(points)),)
 
     def __len__(self) -> int:
         return sum(segment.rows.shape[0] for segment in self._segments)
@@ -58,13 +58,13 @@ class SparseEngine:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.points(), self.metric)
 
-    def points(self) -> Rows:
+    def points(self) -> CSR:
         return _stacked([segment.rows for segment in self._segments])
 
     def extended(self, points: Rows) -> Self:
         # Each segment stays over twice the size of the next. So there are O(log n) of them, and a
         # row is indexed O(log n) times.
-        kept, merged = list(self._segments), [self._checked(points).copy()]
+        kept, merged = list(self._segments), [self._copy_of(points)]
         while kept and _size(kept[-1].rows) <= 2 * sum(map(_size, merged)):
             merged.insert(0, kept.pop().rows)
         other = object.__new__(type(self))
@@ -74,8 +74,6 @@ class SparseEngine:
 
     def search(self, queries: Rows | None, query: Query) -> Matches:
         rows = self.points() if queries is None else queries
-        if scipy.sparse.issparse(queries):  # dense ones are converted a block at a time
-            rows = self._checked(queries)
         m, n = rows.shape[0], len(self)
         segments, allowed, renumbered = self._segments, None, None
         if query.among is not None:
@@ -108,14 +106,10 @@ class SparseEngine:
         m, lists = len(limits), [segment.lists for segment in segments]
         # On text, a query takes as long as a dense multiply-add for every fourth entry stored.
         threads = threads_for(m * (sum(_size(s.rows) for s in segments) / 4 + 20_000))
-        size = min(_BLOCK, -(-m // (2 * threads)) if threads > 1 else m)
-        if dense := not scipy.sparse.issparse(rows):
-            size = min(size, _DENSE_CELLS // max(self.n_features, 1))
         parts = {-1: (np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))}
 
-        def task(span: slice) -> Iterator[None]:
-            block = self._checked(rows[span]) if dense else rows
-            indptr = block.indptr if dense else block.indptr[span.start : span.stop + 1]
+        def task(block: CSR, first: int, span: slice) -> Iterator[None]:
+            indptr = block.indptr[span.start - first : span.stop - first + 1]
             entries = slice(indptr[0], indptr[-1])
             columns, values = (
                 block.indices[entries].astype(np.int64),
@@ -131,7 +125,10 @@ class SparseEngine:
                 at += done
                 yield
 
-        run_tasks(task, spans(0, m, max(size, 1)), threads)
+        for first, block in self._checked(rows):
+            count = block.shape[0]
+            size = max(1, min(_BLOCK, -(-count // (2 * threads)) if threads > 1 else count))
+            run_tasks(partial(task, block, first), spans(first, first + count, size), threads)
         keys, ids, counts = map(
             np.concatenate, zip(*(parts[at] for at in sorted(parts)), strict=True)
         )
@@ -151,31 +148,27 @@ class SparseEngine:
                 limits = np.where(np.sqrt(above) <= radii, above, limits)
         return np.where(radii < 0, -1, limits)
 
-    def _checked(self, matrix: Rows) -> Rows:
-        """`matrix` as CSR with sorted, distinct indices. It may share the memory of `matrix`."""
+    def _copy_of(self, points: Rows) -> CSR:
+        return _stacked([block for _, block in self._checked(points)]).copy()
+
+    def _checked(self, matrix: Rows) -> Iterator[tuple[int, CSR]]:
+        """The `csr_blocks` of `matrix`, which may share its memory."""
         if matrix.shape[1:] != (self.n_features,):
             raise ValueError(f"Expected {self.n_features} columns, got shape {matrix.shape}.")
         if matrix.dtype.kind not in "biuf":
             raise TypeError(f"Sparse search takes real numbers, not {matrix.dtype}.")
-        if not scipy.sparse.issparse(matrix):  # SciPy has no float16 and no foreign byte order
-            native = matrix.dtype.newbyteorder("=")
-            matrix = np.asarray(matrix, np.float32 if native == np.float16 else native)
-        rows = scipy.sparse.csr_array(matrix)
-        rows.check_format()
-        if not rows.has_canonical_format:
-            rows = rows.copy()
-            rows.sum_duplicates()
-        largest = np.abs(rows.data).max(initial=0).item() if rows.dtype.kind == "f" else 0
-        if not largest <= np.finfo(float).max:
-            raise_not_finite(rows)
-        if largest > _LARGEST and self.metric != "cosine":
-            raise ValueError(
-                f"Input contains a value of size {largest:.3g}, but sparse search by "
-                f"{self.metric} would overflow beyond {_LARGEST:g}. Rescale the data."
-            )
-        return rows
+        for first, rows in csr_blocks(matrix):
+            largest = np.abs(rows.data).max(initial=0).item() if rows.dtype.kind == "f" else 0
+            if not largest <= np.finfo(float).max:
+                raise_not_finite(rows, first_row=first)
+            if largest > _LARGEST and self.metric != "cosine":
+                raise ValueError(
+                    f"Input contains a value of size {largest:.3g}, but sparse search by "
+                    f"{self.metric} would overflow beyond {_LARGEST:g}. Rescale the data."
+                )
+            yield first, rows
 
-    def _indexed(self, rows: Rows) -> _Segment:
+    def _indexed(self, rows: CSR) -> _Segment:
         require_memory(28 * rows.nnz + 100 * rows.shape[0], "Indexing the sparse points")
         columns, terms = _columns_in_use(rows)
         if rows.shape[0] > _MOST_ROWS or len(columns) > _MOST_COLUMNS:
@@ -185,7 +178,7 @@ class SparseEngine:
         indptr = rows.indptr.astype(np.int64)
         return _Segment(rows, InvertedLists(indptr, terms, values, columns, METRICS[self.metric]))
 
-    def _take(self, ids: Array) -> Rows:
+    def _take(self, ids: Array) -> CSR:
         """The points with these ascending ids."""
         parts, first = [], 0
         for rows, _ in self._segments:
@@ -195,15 +188,15 @@ class SparseEngine:
         return _stacked(parts)
 
 
-def _size(rows: Rows) -> int:
+def _size(rows: CSR) -> int:
     return int(rows.nnz + rows.shape[0])
 
 
-def _stacked(parts: list[Rows]) -> Rows:
+def _stacked(parts: list[CSR]) -> CSR:
     return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, format="csr")
 
 
-def _columns_in_use(rows: Rows) -> tuple[Array, Array]:
+def _columns_in_use(rows: CSR) -> tuple[Array, Array]:
     """The columns that have an entry, ascending, and each entry's place among them."""
     if rows.shape[1] > 16 * rows.nnz:  # sorting is then quicker and smaller than a table
         columns, terms = np.unique(rows.indices, return_inverse=True)

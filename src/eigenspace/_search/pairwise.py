@@ -155,7 +155,7 @@ class PrecomputedEngine:
     def __len__(self) -> int:
         return self.n_features
 
-    def points(self) -> Rows:
+    def points(self) -> Any:
         return self._own.matrix
 
     def extended(self, points: Rows) -> Self:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._input.arrays import raise_not_finite
-from .._matrix.operand import Operand
-from .._matrix.product import times
+from .._kernels.projection import project
+from .._matrix.operand import FLOAT64, Operand
 from ..decomposition import PCA
 
 METHODS = ("eigen", "fisher")
-# A multiple of every float64 register tile's rows. A tile that is not full sums in another order.
-_TILE_ROWS = 24
+# Pixels that one thread centres at a time: 4 MB, and enough pictures to pay for packing the faces.
+_BLOCK_CELLS, _LEAST_BLOCK = 2**19, 32
 # A direction of the scores is real if it stands this many roundings above their norm.
 _RANK_ROUNDINGS = 64
 
@@ -40,9 +41,13 @@ class Space:
         spread = deviations if self.discriminant is None else self.discriminant * deviations
         return float(np.sqrt(np.finfo(self.pca.components_.dtype).eps)) * _norm(spread)
 
+    @functools.cached_property
+    def _faces(self) -> Array:
+        return np.asfortranarray(self.pca.components_)  # the order that is quickest to pack
+
     def scores(self, rows: Array) -> Array:
         """The float64 PCA scores of flattened pictures."""
-        return _project(rows, self.pca.components_, self.pca.mean_)
+        return _project(rows, self._faces, self.pca.mean_)
 
     def points(self, scores: Array) -> Array:
         """The coordinates in which distances are measured."""
@@ -94,11 +99,21 @@ def _new_pca(n_components: int) -> PCA:
     return PCA(n_components).set_output(transform="default")
 
 
-def _project(rows: Array, directions: Array, mean: Array | None = None) -> Array:
-    """`(rows - mean) @ directions.T` in float64, each row with the same bits in any batch."""
-    full, wide = len(rows) - len(rows) % _TILE_ROWS, np.asarray(directions, np.float64)
-    parts = [rows[:full], np.resize(rows[full:], (_TILE_ROWS * (full < len(rows)), rows.shape[1]))]
-    product = np.concatenate([times(Operand(part, mean), wide) for part in parts])[: len(rows)]
+def _project(rows: Array, directions: Array, mean: Array | float = 0) -> Array:
+    """`(rows - mean) @ directions.T` in float64, each row with the same bits in any batch.
+
+    The kernel's order of summation depends on a row's place in its first operand, and never on
+    the second. So the directions go first.
+    """
+    product, first = np.empty((len(rows), len(directions))), Operand(directions).ready(FLOAT64)
+
+    def project_block(span: slice) -> None:
+        with np.errstate(all="ignore"):
+            centred = np.subtract(rows[span], mean, dtype=FLOAT64, order="C")
+        project(first, centred, product[span].T, None, None)
+
+    blocks = spans(0, len(rows), max(_LEAST_BLOCK, _BLOCK_CELLS // rows.shape[1]))
+    run_tasks(project_block, blocks, threads_for(rows.size * len(directions)))
     if not np.isfinite(product).all():
         raise_not_finite(rows, name="images")
         raise ValueError("The pictures' values are so large that their scores overflow.")

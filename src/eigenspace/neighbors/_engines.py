@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from .._base.memory import require_memory
-from .._base.types import Rows
+from .._base.types import Array, Rows
 from .._input.arrays import read_rows
-from .._input.containers import is_sparse, widened
+from .._input.containers import as_dense, by_kind, cluster_of, widened
 from .._search import metrics, saved
 from .._search.dense import DenseEngine
-from .._search.distributed import DistributedEngine, cluster_of
+from .._search.distributed import DistributedEngine
 from .._search.pairwise import PairwiseEngine, PrecomputedEngine
 from .._search.query import Engine
 from .._search.sphere import SphereEngine
@@ -31,26 +30,32 @@ def _is_dense(metric: Metric) -> bool:
     return has_kernel(metric) and metric.canonical != "haversine"
 
 
-def new_engine(points: Rows, metric: Metric, algorithm: str) -> Engine:
-    """An engine that holds a copy of the points."""
-    name = metric.canonical
-    if name == "precomputed":
+def new_engine(points: Rows, metric: Metric, algorithm: str, copy: bool = True) -> Engine:
+    """An engine for the points. Without `copy`, it may keep them as they are."""
+    if metric.canonical == "precomputed":
         return PrecomputedEngine(widened(points))
-    if is_sparse(points):
-        from .._search.inverted import SparseEngine  # It imports SciPy's sparse arrays.
+    build: Any = by_kind(points, dense=_dense_engine, sparse=_sparse_engine)
+    return build(points, metric, ALGORITHMS[algorithm], copy)  # type: ignore[no-any-return]
 
-        if metric.keywords or name not in _SPARSE_METRICS:
-            raise ValueError(
-                f"Metric {metric.name!r} is not valid for sparse input, which takes only "
-                f"{', '.join(map(repr, _SPARSE_METRICS))}, without metric_params. Use one of "
-                "those, or reduce the columns with TruncatedSVD first."
-            )
-        return SparseEngine(points, str(name))
-    if name == "haversine":
-        return SphereEngine(widened(points), ALGORITHMS[algorithm])
+
+def _dense_engine(points: Array, metric: Metric, algorithm: str, copy: bool) -> Engine:
+    if metric.canonical == "haversine":
+        return SphereEngine(widened(points), algorithm)
     if has_kernel(metric):
-        return DenseEngine(points, str(name), ALGORITHMS[algorithm])
-    return PairwiseEngine(widened(points), name, metric.keywords)
+        return DenseEngine(points, str(metric.canonical), algorithm, copy=copy)
+    return PairwiseEngine(widened(points), metric.canonical, metric.keywords)
+
+
+def _sparse_engine(points: Rows, metric: Metric, *_: object) -> Engine:
+    from .._search.inverted import SparseEngine  # It imports SciPy's sparse arrays.
+
+    if metric.keywords or metric.canonical not in _SPARSE_METRICS:
+        raise ValueError(
+            f"Metric {metric.name!r} is not valid for sparse input, which takes only "
+            f"{', '.join(map(repr, _SPARSE_METRICS))}, without metric_params. Use one of "
+            "those, or reduce the columns with TruncatedSVD first."
+        )
+    return SparseEngine(points, str(metric.canonical))
 
 
 def distributed_engine(X: Any, metric: Metric, algorithm: str) -> Engine | None:
@@ -67,12 +72,9 @@ def stays_on_cluster(X: Any, engine: Engine) -> bool:
 
 def conform(rows: Rows, engine: Engine) -> Rows:
     """Queries or further points, in a form that the engine takes."""
-    dense = isinstance(engine, DenseEngine | DistributedEngine)
-    if is_sparse(rows) and (dense or isinstance(engine, SphereEngine | PairwiseEngine)):
-        size = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
-        require_memory(size, "X, made dense like the fitted points,", "Pass fewer rows at a time.")
-        return rows.toarray()
-    return rows if dense else widened(rows)
+    if isinstance(engine, DenseEngine | DistributedEngine):
+        return as_dense(rows)
+    return widened(as_dense(rows) if isinstance(engine, SphereEngine | PairwiseEngine) else rows)
 
 
 def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
@@ -100,6 +102,5 @@ def restore_engine(state: dict[str, Any], algorithm: str) -> tuple[Engine, Metri
             raise ValueError("The saved points are not numbered from 0.")
         return engine, metric
     points = read_rows(state["points"], sparse=True, bfloat16=True)
-    if dense and not is_sparse(points):  # They are the model's own, and may be a file's pages.
-        return DenseEngine(points, name, ALGORITHMS[algorithm], copy=False), metric
-    return new_engine(points, metric, algorithm), metric
+    # They are the model's own, and may be a file's pages.
+    return new_engine(points, metric, algorithm, copy=False), metric

@@ -11,8 +11,8 @@ from .._base.execution import Execution, reporting
 from .._base.locks import writing
 from .._base.threads import thread_count
 from .._base.types import Array
-from .._input.arrays import raise_not_finite, read_numbers, read_rows
-from .._input.containers import is_sparse, widened
+from .._input.arrays import SparseError, raise_not_finite, read_numbers, read_rows
+from .._input.containers import widened
 from .._input.ids import read_ids
 from .._search.dense import DenseEngine
 from .._search.metrics import METRICS
@@ -345,12 +345,13 @@ class Index(Saveable):
 
 
 def _read_points(X: Any) -> Array:
-    if is_sparse(X):
+    try:
+        rows: Array = read_rows(X, bfloat16=True, min_rows=0)
+    except SparseError:
         raise TypeError(
             "An Index takes dense rows. Search sparse ones with NearestNeighbors, or make them "
             "dense with X.toarray()."
-        )
-    rows: Array = read_rows(X, bfloat16=True, min_rows=0)
+        ) from None
     return rows
 
 
