@@ -33,8 +33,7 @@ QUESTIONS |= {"is_dask_collection", "DiskArray", "DiskMatrix", "BackedMatrix"}
 KINDS = {"ndarray", "sparray", "spmatrix", "csr_array", "csc_array", "csr_matrix", "DataFrame"}
 KINDS |= {"DenseMatrix", "SparseMatrix", "DaskMatrix", "Matrix"}
 # These check saved values, fitted attributes or `out=`, none of which is input.
-NOT_INPUT = {"_storage.codec", "_search.saved", "decomposition._model.model"}
-NOT_INPUT |= {"decomposition._model.scores"}
+NOT_INPUT = ("_storage.codec", "saved", "_model.model", "_model.scores")
 # `by_kind` picks from a table with an entry for each kind. These are all such tables.
 TABLES = {"neighbors._engines", "_accelerate._decomposition"}
 
@@ -77,7 +76,7 @@ def questions(module, tree):
     for node in ast.walk(tree):
         is_test = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance"
         is_test |= isinstance(node, ast.Compare) and ast.unparse(node.left).startswith("type(")
-        if (is_test or isinstance(node, ast.MatchClass)) and module not in NOT_INPUT:
+        if (is_test or isinstance(node, ast.MatchClass)) and not module.endswith(NOT_INPUT):
             found |= names_in(node) & KINDS
     return found
 

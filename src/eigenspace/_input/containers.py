@@ -124,7 +124,7 @@ def csr_blocks(rows: Rows) -> Iterator[tuple[int, CSR]]:
     from scipy.sparse import csr_array
 
     if not isinstance(rows, np.ndarray):
-        yield 0, compressed(rows).tocsr()
+        yield 0, compressed(rows).tocsr().astype(rows.dtype, copy=False)
         return
     native = rows.dtype.newbyteorder("=")  # SciPy has no other byte order, and no float16.
     for span in spans(0, max(len(rows), 1), max(1, _DENSE_CELLS // max(rows.shape[1], 1))):
