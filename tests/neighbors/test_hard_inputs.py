@@ -1,10 +1,15 @@
 """Inputs on which searches elsewhere have gone wrong, and known answers."""
 
+import contextlib
+import ctypes.util
+import platform
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenspace import reference
+from eigenspace._base import memory
 from eigenspace.neighbors import NearestNeighbors
 
 
@@ -87,3 +92,95 @@ def test_a_radius_result_beyond_memory_is_refused(model, monkeypatch):
     with pytest.raises(MemoryError):
         model.fit(np.ones((100_000, 4), np.float32)).radius_neighbors()
     assert model.kneighbors([[1, 1, 1, 1]], 2)[1].tolist() == [[0, 1]]
+
+
+def assert_exact(model, points, queries, k=5):
+    """A lone query and then all of them, of which the reference checks twenty."""
+    step = -(-len(queries) // 20)
+    squares, nearest = reference.nearest(points, queries[::step], k)
+    assert_array_equal(model.kneighbors(queries[:1], k)[1], nearest[:1])
+    distances, indices = model.kneighbors(queries, k)
+    assert_array_equal(indices[::step], nearest)
+    assert_array_equal(distances[::step], np.sqrt(squares))
+
+
+def changed(X, where, values):
+    X[where] = values
+    return X
+
+
+UNTIDY = {
+    "sentinels": lambda X, rng: changed(X, (rng.random(len(X)) < 0.01, 0), -9999),
+    "sentinel row": lambda X, rng: changed(X, 0, -9999),
+    "sentinel column": lambda X, rng: changed(X, np.s_[:, 0], -9999),
+    "fill value": lambda X, rng: changed(X, (0, 0), 9.97e36),
+    "dates": lambda X, rng: changed(X, np.s_[:, 0], 1.7e9 + 86400 * rng.integers(10, size=len(X))),
+    "zero rows": lambda X, rng: X * (rng.random((len(X), 1)) > 0.3),
+    "equal rows": lambda X, rng: changed(X, rng.random(len(X)) < 0.3, X[0]),
+    "long tails": lambda X, rng: np.exp(3 * X),
+}
+
+
+@pytest.mark.parametrize("d", [1, 3, 40])
+@pytest.mark.parametrize("kind", UNTIDY)
+def test_untidy_tables(model, kind, d):
+    rng = np.random.default_rng(0)
+    X = UNTIDY[kind](rng.normal(size=(2000, d)), rng)
+    assert_exact(model.fit(X), X, X[:500])
+    assert_exact(model, X, X[:20] + 1e6)
+
+
+def test_one_hot_rows(model):
+    X = np.eye(500, dtype=np.float32)[np.random.default_rng(0).integers(500, size=1000)]
+    assert_exact(model.fit(X), X, X[:200], 50)
+
+
+def test_very_wide_rows(model):
+    X = np.random.default_rng(0).random((12, 100_000), np.float32)
+    distances, indices = model.fit(X[:10]).kneighbors(X[8:], 2)
+    expected = np.linalg.norm(X[8:, None].astype(float) - X[:10], axis=2)
+    assert_array_equal(indices, expected.argsort(axis=1)[:, :2])
+    assert_allclose(distances, np.sort(expected)[:, :2], rtol=1e-12)
+
+
+def test_a_radius_for_each_query(model):
+    radii = np.arange(1000) % 7
+    found = model.fit(np.arange(2000)[:, None]).radius_neighbors(np.arange(9, 1009)[:, None], radii)
+    assert_array_equal([len(row) for row in found[1]], 2 * radii + 1)
+
+
+@pytest.mark.parametrize("d", [3, 40])
+def test_a_build_that_does_not_fit_leaves_the_model_working(model, d, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(5000, d))
+    monkeypatch.setattr(memory, "_ALWAYS_TRIED", 0)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1.05 * X.nbytes)
+    model.fit(X)
+    for _ in range(2):
+        assert_exact(model, X, X[:300], 2)
+
+
+@contextlib.contextmanager
+def flushing_denormals():
+    """As `torch.set_flush_denormal(True)` does."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        pytest.skip("sets x86's MXCSR")
+    libm, saved = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(saved)
+    libm.fesetenv((ctypes.c_uint32 * 8)(*saved[:7], saved[7] | 0x8040))
+    try:
+        assert not np.float32(1e-30) * np.float32(1e-10)
+        yield
+    finally:
+        libm.fesetenv(saved)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("d", [3, 40])
+def test_a_radius_of_zero_while_denormals_are_flushed(model, metric, d):
+    X = np.tile(np.random.default_rng(0).normal(size=(500, d)), (2, 1))
+    model.set_params(metric=metric, n_jobs=1)  # a worker would keep the mode that it starts in
+    with flushing_denormals():
+        model.fit(X)
+        found = [model.radius_neighbors(X[:count], 0)[1] for count in (1, 500)]
+    for indices in found:
+        assert [row.tolist() for row in indices] == [[i, i + 500] for i in range(len(indices))]
