@@ -13,6 +13,7 @@ from eigenspace._search import dense, merging, metrics
 from eigenspace._search.dense import DenseEngine
 from eigenspace._search.narrow import NarrowTree
 from eigenspace._search.quantised import build
+from eigenspace._search.quantised.duplicates import distinct_rows
 from eigenspace._search.query import Nearest, Within
 from eigenspace._search.scan import Scan
 
@@ -103,6 +104,29 @@ def test_queries_that_need_converting_go_in_batches(monkeypatch):
     monkeypatch.setattr(dense, "_CONVERTED_AT_ONCE", 10)
     rows = np.random.default_rng(0).integers(9, size=(700, 4))
     assert_exact(DenseEngine(rows[:50], "sqeuclidean"), rows[:50], rows, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, BFLOAT16])
+def test_zeros_of_either_sign_make_equal_rows(dtype):
+    rows = np.random.default_rng(0).normal(size=(900, 21)).astype(np.float32)
+    rows[300:] *= 0
+    halves = (rows.view(np.uint32) >> 16).astype(np.uint16)
+    rows = halves.view(BFLOAT16) if dtype is BFLOAT16 else rows.astype(dtype)
+    assert_array_equal(distinct_rows(rows)[0], np.arange(301))
+    assert_exact(DenseEngine(rows, "inner_product", "tree"), rows, rows[290:310], 400)
+
+
+@pytest.mark.parametrize("d", [3, 32])
+def test_zero_queries_under_cosine_leave_the_others_their_strategy(d, monkeypatch):
+    points, queries = np.random.default_rng(0).normal(size=(2, 3000, d))
+    queries[::2] = 0
+    engine = DenseEngine(points, "cosine")
+    assert_exact(engine, points, queries[:20], 3, among=np.arange(5, 3000, 7))
+    monkeypatch.delattr(Scan, "search")
+    distances, ids = engine.search(queries, Nearest(3)).table()
+    assert (distances[::2] == 1).all()
+    assert (ids[::2] == [0, 1, 2]).all()
+    assert not np.diff(engine.search(queries[:20], Within(0.5)).indptr)[::2].any()
 
 
 @pytest.mark.parametrize("d", [3, 40])

@@ -11,6 +11,9 @@ import numpy as np
 from .._base.types import Array
 from .._kernels.rows import ABSOLUTES, PRODUCTS, SQUARES
 
+# The sum that a zero row has with any other under cosine: a distance of 1.
+ZERO_ROW_SUM = 2.0
+
 
 class Metric(NamedTuple):
     term: int  # squared differences, absolute differences, or negated products

@@ -15,14 +15,12 @@ from .scan import Scan
 from .store import Points
 
 
-def _has_zero_direction(points: Points) -> bool:
-    """A zero row's cosine distance is not that of any place in the tree."""
-    return points.metric.normalised and points.norms is not None and not points.norms.all()
-
-
 def _coordinates(points: Points) -> Array:
     if points.metric.normalised:
-        return points.as_ranked()
+        rows = points.as_ranked()
+        if (zeros := points.without_direction()) is not None:
+            rows[zeros, 0] = 1  # at the sphere's centre, a query would meet every point
+        return rows
     values = widened(points.values)
     return values if values.itemsize >= 4 else values.astype(np.float32)
 
@@ -39,7 +37,8 @@ class NarrowTree:
 
     @staticmethod
     def suits(points: Points) -> bool:
-        return points.metric.term != PRODUCTS and not _has_zero_direction(points)
+        """A zero row's cosine distance is not that of any place in the tree."""
+        return points.metric.term != PRODUCTS and points.without_direction() is None
 
     @staticmethod
     def bytes_needed(points: Points) -> int:
@@ -61,7 +60,8 @@ class NarrowTree:
         self.query_cost = 1000 + 60 * k + met * costs.kd_point(d, queries.itemsize)
 
     def search(self, job: Job) -> Matches:
-        if _has_zero_direction(job.queries):
+        zeros = job.queries.without_direction()
+        if zeros is not None and job.bounds[zeros].max() > -np.inf:
             return Scan(self._points).search(job)
         queries = None if job.queries is self._points else _coordinates(job.queries)
         if isinstance(job, NearestJob):

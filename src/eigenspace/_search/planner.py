@@ -246,6 +246,8 @@ class Planner:
         else:
             pilots = job.subset(np.zeros(min(n, count), int))
             pilots.queries = self._points.subset(np.arange(len(pilots)) * n // len(pilots))
+        if (zeros := pilots.queries.without_direction()) is not None and not zeros.all():
+            pilots = pilots.subset(~zeros)  # a segment answers those without a search
         pilots.allowed = None
         if isinstance(pilots, NearestJob):
             pilots.k, pilots.bounds = (

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._base.threads import spans
 from .._base.types import Array
+from .._input.containers import widened
 from .._kernels import cells
 from .._kernels.rows import ABSOLUTES, LINE_FLOATS
 from . import merging
@@ -233,7 +234,8 @@ def _check_rows(values: Array, orders: list[Array], next_copy: Array | None) -> 
         met.append(copies := next_copy[rows])
         _require(((rows < copies) & (copies < n)).all(), "a chain of copies that does not ascend")
         for span in spans(0, len(rows), 1 + _COMPARED_AT_ONCE // values.shape[1]):
-            _require((values[rows[span]] == values[copies[span]]).all(), "copies that differ")
+            equal = widened(values[rows[span]]) == widened(values[copies[span]])
+            _require(equal.all(), "copies that differ")
     seen = np.zeros(n, bool)
     for numbers in met:
         _require(numbers.max(initial=0) < n, "codes of a row that is not there")

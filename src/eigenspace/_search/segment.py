@@ -8,6 +8,7 @@ from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array
 from .jobs import Job, NearestJob, RadiusJob
+from .metrics import ZERO_ROW_SUM
 from .planner import Planner
 from .query import Matches
 from .selection import Selection
@@ -108,12 +109,20 @@ class Segment:
     ) -> Matches:
         """Sums and ids, in a table of up to `k` columns. Points beyond `bounds` may be left out,
         and their places then hold an infinite sum and any id."""
-        return self._search(NearestJob(queries, bounds, allowed[0], min(k, allowed[1])), allowed[1])
+        (mask, count), zeros = allowed, queries.without_direction()
+        if zeros is not None:  # They tie with every point, so they need no search.
+            bounds = np.where(zeros, -np.inf, bounds)
+        found = self._search(NearestJob(queries, bounds, mask, k := min(k, count)), count)
+        if zeros is not None:
+            sums, ids = found.table()
+            first = np.arange(k, dtype=np.int64) if mask is None else np.flatnonzero(mask)[:k]
+            sums[zeros], ids[zeros] = ZERO_ROW_SUM, self.ids_of(first)
+        return found
 
     def within(
         self, queries: Points, bounds: Array, allowed: tuple[Array | None, int], sums: bool = True
     ) -> Matches:
-        job = RadiusJob(queries, bounds, allowed[0])
+        job = _radius_job(queries, bounds, allowed[0])
         job.with_sums = sums
         return self._search(job, allowed[1])
 
@@ -128,7 +137,7 @@ class Segment:
         bounds = np.full(len(self.points), bound)
         if self.live is not None:
             bounds[~self.live] = -np.inf
-        job = RadiusJob(self.points, bounds)
+        job = _radius_job(self.points, bounds, None)
         sums, rows, indptr = self.planner.choose(job, len(bounds)).search(job)
         asking = np.arange(len(bounds), dtype=np.int64).repeat(np.diff(indptr))
         kept = asking < rows
@@ -142,6 +151,12 @@ class Segment:
         sums, ids, indptr = self.within(queries, np.full(other.count, bound), self.allowed(None))
         asking = other.live_ids().repeat(np.diff(indptr))
         return sums, np.minimum(asking, ids), np.maximum(asking, ids)
+
+
+def _radius_job(queries: Points, bounds: Array, allowed: Array | None) -> RadiusJob:
+    if (zeros := queries.without_direction()) is not None:  # They reach all the points or none.
+        bounds = np.where(zeros & (bounds < ZERO_ROW_SUM), -np.inf, bounds)
+    return RadiusJob(queries, bounds, allowed)
 
 
 def _consecutive(segments: Sequence[Segment]) -> int | None:

@@ -94,6 +94,12 @@ class Points:
         if squared and self.longest < SHORTEST and widened(self.values).any():
             raise _refuse(self.values, "small that squared distances underflow")
 
+    def without_direction(self) -> Array | None:
+        """Under cosine a mask of the zero rows, which tie with all others; None if none is."""
+        if not self.metric.normalised or self.norms is None or self.norms.all():
+            return None
+        return np.asarray(self.norms == 0)
+
     def subset(self, chosen: Array | slice) -> "Points":
         norms = None if self.norms is None else np.ascontiguousarray(self.norms[chosen])
         return Points(np.ascontiguousarray(self.values[chosen]), self.metric, norms)
