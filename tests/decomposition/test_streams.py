@@ -128,6 +128,17 @@ def test_it_holds_the_smaller_of_the_rows_and_their_covariance(rng):
     assert len(pickle.dumps(tall)) < 4000
 
 
+def test_many_small_batches_of_wide_rows(rng, assert_matches):
+    X, weights, pca = (
+        rng.random((520, 300)) / np.arange(1, 301),
+        rng.random(520),
+        es.IncrementalPCA(2),
+    )
+    for at in range(520):
+        pca.partial_fit(X[at : at + 1], sample_weight=weights[at : at + 1])
+    assert_matches(pca, X, weights)
+
+
 def test_single_rows_share_a_merge(correlated, assert_matches):
     X, pca = correlated(1100, 6), es.IncrementalPCA()
     with mock.patch.object(stream, "fold_in", wraps=stream.fold_in) as passes:

@@ -14,6 +14,9 @@ from ..._matrix.scatter import require_square, scatter
 from . import square_root
 from .square_root import LEAST_SHARE
 
+# Rows of a factor, for each column, past which QR shortens it. Two triangles fit, to share one QR.
+_MOST_ROWS = 2.25
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -58,7 +61,7 @@ class Fold:
             rows.append(gap[None])
             if squared is not None and second.squared is not None:
                 squared = squared + second.squared
-        tall = sum(map(len, rows)) > 2 * len(gap)
+        tall = sum(map(len, rows)) > _MOST_ROWS * len(gap)
         factor = square_root.triangular(*rows) if tall else np.vstack(rows)
         epsilon = max(self.input_epsilon, other.input_epsilon)
         return Fold(columns, epsilon, factor, squared, both.floor)
@@ -93,9 +96,11 @@ def fold_in(fold: Fold | None, X: Matrix, weights: Array | None, *, entries_only
         moments = X.moments(weights, double=True)
         part = Fold.of_moments(moments, np.inf if entries_only else 0)
         if not (entries_only or (fold and fold._covers(part.columns.squares))):
-            if (floor := square_root.proven_floor(moments.scatter)) is not None:
-                part = replace(part, floor=floor)
-            else:
+            earlier = None if fold is None else fold.squared
+            total = moments.scatter if earlier is None else moments.scatter + earlier
+            if (floor := square_root.proven_floor(total)) is None:
                 rows = square_root.factor_of_rows(X, weights, moments)
                 part = replace(part, factor=rows, squared=None)
+            else:  # The proof is of the sum, so it replaces the earlier one.
+                part, fold = replace(part, floor=floor), fold and replace(fold, floor=0)
     return fold.merge(part) if fold else part

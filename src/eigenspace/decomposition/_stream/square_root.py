@@ -8,7 +8,7 @@ transposes, and its upper Cholesky triangles are factors.
 """
 
 import numpy as np
-from scipy.linalg import cho_solve, qr, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from ..._base.memory import require_memory
 from ..._base.threads import spans
@@ -27,6 +27,8 @@ LEAST_SHARE = 1e-7
 _USUAL_SHARE = 1e-4
 # Dense copies that are alive at once while rows are centred, stacked or rotated.
 _COPIES = 3
+# Columns that QR reflects at a time; wider panels were no quicker.
+_PANEL = 32
 
 
 def _definite_columns(matrix: Array, share: float) -> int:
@@ -77,7 +79,9 @@ def centred_rows(X: Matrix, weights: Array | None, columns: ColumnMoments) -> Ar
 
 def triangular(*factors: Array) -> Array:
     """One factor for the sum of their scatters, with no more rows than columns."""
-    return np.asarray(qr(np.vstack(factors), mode="raw", overwrite_a=True, check_finite=False)[1])
+    rows = np.vstack(factors)
+    packed = routine(rows, "geqrt", "geqrt")(min(_PANEL, *rows.shape), rows, overwrite_a=1)[0]
+    return np.triu(packed[: rows.shape[1]])
 
 
 def factor_of_rows(X: Matrix, weights: Array | None, moments: Moments) -> Array:
@@ -96,7 +100,9 @@ def factor_of_rows(X: Matrix, weights: Array | None, moments: Moments) -> Array:
     )
     dependent = rank + np.flatnonzero(columns.squares[order[rank:]] > 0)
     good, rest, triangle = order[:rank], order[dependent], upper[:rank, :rank]
-    regress = 0 < len(rest) < rank
+    if not len(rest):
+        return upper[:, np.argsort(order)]
+    regress = len(rest) < rank  # otherwise QR of all the columns is as quick
     if regress:
         W = np.zeros((len(rest), d), upper.dtype)  # the residuals are the scores on these rows
         W[:, rest] = np.eye(len(rest))

@@ -108,17 +108,16 @@ class Stream:
             self.held_cells + other.held_cells,
         )
         rows = both.count - (both.folded.columns.count if both.folded else 0)
-        if not both._is_tall(rows, both.held_cells):
-            return both
-        size = both.held_cells * both.held[-1].rows.dtype.itemsize
-        if wait and len(both.held) < _MOST_HELD_BATCHES and not both._pays(rows, size):
-            return both
-        return Stream.of_fold(both.fold(), self.entries_only, both.dtype)
+        crowded = len(both.held) >= _MOST_HELD_BATCHES
+        if both._is_tall(rows, both.held_cells):
+            size = both.held_cells * both.held[-1].rows.dtype.itemsize
+            if crowded or not wait or both._pays(rows, size):
+                return Stream.of_fold(both.fold(), self.entries_only, both.dtype)
+        return replace(both, held=(both.held_rows(),)) if crowded else both
 
     def _is_tall(self, rows: int, cells: int) -> bool:
         """Whether that many rows are better kept as a d × d matrix."""
-        enough = rows >= _LEAST_ROWS_PER_COLUMN * self.width
-        return enough and (self.folded is not None or cells >= self.width**2)
+        return rows >= _LEAST_ROWS_PER_COLUMN * self.width and cells >= self.width**2
 
     def _pays(self, rows: int, size: int) -> bool:
         many = rows >= _ROWS_PER_COLUMN * self.width or size >= _MOST_HELD_BYTES
