@@ -1,7 +1,7 @@
 """Recognising aligned pictures, and reading them from folders.
 
 _recognizer    `FaceRecognizer`: arguments and checks
-_gallery       the known pictures with their ids: search, enrolment and erasure
+_gallery       the known pictures, in an `Index`: search, enrolment and erasure
 _saved         the gallery as a saved model's keys
 _space         eigenfaces and Fisher's discriminant
 _calibration   the threshold for strangers, by cross-validation

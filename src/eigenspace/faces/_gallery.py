@@ -1,6 +1,7 @@
 """The known pictures: where they lie, whom they show and where they came from."""
 
 import contextlib
+import copy
 import functools
 import warnings
 from dataclasses import dataclass, replace
@@ -11,8 +12,7 @@ import numpy as np
 from .._base.threads import spans
 from .._base.types import Array
 from .._input.encoder import encode, joined
-from .._search.dense import DenseEngine
-from .._search.query import Nearest
+from ..neighbors import Index
 from ._calibration import calibrate
 from ._space import Space
 
@@ -32,24 +32,26 @@ class Records(NamedTuple):
 class Gallery:
     """All of a fitted recogniser. It never changes, so a query sees one state from end to end.
 
-    Pictures take the `ids` up to `next_id` as they arrive, and keep them when others are removed.
+    The `index` gives each picture its id, and `scores` and `records` are in order of those.
     """
 
     space: Space
-    engine: DenseEngine
+    index: Index  # of the pictures' places in the space; a change is made to a copy
     scores: Array | None  # on the eigenfaces; a Fisher model from a format 1 file has none
     records: Records
-    ids: Array
-    next_id: int
     threshold: float | None = None  # if one was calibrated
     correction: float | None = None  # see `_correction`; found when someone is first removed
 
     @classmethod
     def of(cls, space: Space, scores: Array, records: Records) -> Self:
         """A gallery of these pictures alone."""
-        engine = DenseEngine(space.points(scores))
-        ids = np.arange(len(scores), dtype=np.int64)
-        return cls(space, engine, scores, records, ids, len(scores))
+        index = Index()
+        index.add(space.points(scores))
+        return cls(space, index, scores, records)
+
+    @functools.cached_property
+    def ids(self) -> Array:
+        return self.index.ids
 
     @functools.cached_property
     def encoding(self) -> tuple[Array, Array]:
@@ -66,14 +68,13 @@ class Gallery:
 
     def including(self, rows: Array, records: Records) -> Self:
         """This gallery and more pictures, in the same space."""
-        scores, next_id = self.space.scores(rows), self.next_id + len(rows)
+        scores, index = self.space.scores(rows), copy.copy(self.index)
+        index.add(self.space.points(scores))
         return replace(
             self,
-            engine=self.engine.extended(self.space.points(scores)),
+            index=index,
             scores=None if self.scores is None else np.concatenate([self.scores, scores]),
             records=Records(*map(joined, self.records, records)),
-            ids=np.concatenate([self.ids, np.arange(self.next_id, next_id)]),
-            next_id=next_id,
         )
 
     def excluding(self, label: Any) -> Self:
@@ -83,14 +84,16 @@ class Gallery:
         if not (kept := self.encoding[1] != code).any():
             raise ValueError(f"Cannot forget {label!r}, the only person in the gallery.")
         records = Records(*(column[kept] for column in self.records))
-        rest = replace(self, records=records, ids=self.ids[kept])
+        rest = replace(self, records=records)
         if self.scores is None:
             warnings.warn(
                 "This Fisher model comes from a format 1 file, which lacks the PCA scores. The "
                 "label is forgotten, but only a new fit erases what was learnt from its pictures.",
                 stacklevel=3,
             )
-            return replace(rest, engine=DenseEngine(self.engine.points()[kept]))
+            index = copy.copy(self.index)
+            index.remove(self.ids[~kept])
+            return replace(rest, index=index)
         codes, threshold, correction = rest.encoding[1], self.threshold, self.correction
         space, scores = self.space.refitted(self.scores[kept], codes)
         if not space.pca.explained_variance_.any():
@@ -100,10 +103,9 @@ class Gallery:
             correction = correction or self._correction(self.scores, threshold)
             with contextlib.suppress(ValueError):  # Too few people are left, so it stays.
                 threshold = correction * calibrate(scores, codes, None, space.method)
-        engine = DenseEngine(space.points(scores))
-        return type(self)(
-            space, engine, scores, records, rest.ids, self.next_id, threshold, correction
-        )
+        # Every picture moves in the new space, which may be narrower.
+        index = Index._of(space.points(scores), self.ids[kept], self.index._next_id)
+        return type(self)(space, index, scores, records, threshold, correction)
 
     def _correction(self, scores: Array, threshold: float) -> float:
         """The threshold that the training pictures gave, over the one that their scores give.
@@ -126,7 +128,8 @@ class Gallery:
         distances = np.empty((len(points), top))
         positions = np.empty((len(points), top), np.int64)
         for span in spans(0, len(points), max(1, _BLOCK_NEIGHBOURS // enough)):
-            near_distances, near = self.engine.search(points[span], Nearest(enough)).table()
+            near_distances, near = self.index.search(points[span], enough)
+            near = self.ids.searchsorted(near)
             # One key for each query and person; `unique` finds where each first occurs.
             keys = codes[near] + len(classes) * np.arange(len(near), dtype=np.int64)[:, None]
             is_repeat = np.ones(near.shape, bool)

@@ -10,9 +10,9 @@ import numpy as np
 from .._base.arguments import check_integer, check_number
 from .._base.types import Array
 from .._input.labels import check_length, label_values
-from .._search.dense import DenseEngine
 from .._storage.codec import FORMAT_2
 from ..decomposition import PCA
+from ..neighbors import Index
 from ._gallery import Gallery, Records
 from ._space import Space
 
@@ -27,12 +27,12 @@ def gallery_state(gallery: Gallery) -> dict[str, Any]:
         "discriminant": gallery.space.discriminant,
         "calibrated_threshold": gallery.threshold,
         "threshold_correction": gallery.correction,
-        "points": gallery.engine.points(),
+        "points": gallery.index.get(gallery.ids),
         "labels": gallery.records.labels,
         "paths": gallery.records.paths.tolist(),
         "ranges": gallery.records.ranges,
         "indices": gallery.ids,
-        "next_index": gallery.next_id,
+        "next_index": gallery.index._next_id,
         "scores": None if gallery.space.discriminant is None else gallery.scores,
         **FORMAT_2,
     }
@@ -64,16 +64,16 @@ def restored_gallery(state: dict[str, Any]) -> Gallery:
             (values.shape, values.dtype.kind) == (expected, kind) and np.isfinite(values).all()
         ):
             raise ValueError(f"The saved {name} are not finite numbers of shape {expected}.")
+    if (ids[1:] <= ids[:-1]).any():
+        raise ValueError("The saved indices do not ascend.")
     # The labels stand, even those that `fit` would now refuse.
     labels = check_length(label_values(state["labels"], "labels", single=True), count, "labels")
     threshold, correction = state["calibrated_threshold"], state.get("threshold_correction")
     return Gallery(
         Space(shape, pca, discriminant),
-        DenseEngine(points),
+        Index._of(points, ids, check_integer("next_index", state["next_index"], int(ids[-1]) + 1)),
         scores,
         Records(labels, read_paths(state["paths"], count), ranges),
-        ids,
-        check_integer("next_index", state["next_index"], int(ids.max()) + 1),
         None if threshold is None else check_number("The threshold", threshold),
         None if correction is None else check_number("Its correction", correction),
     )

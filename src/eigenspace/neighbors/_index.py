@@ -78,6 +78,18 @@ class Index(Saveable):
         self._contents = _Contents(None, 0)
         self._parameters()
 
+    @classmethod
+    def _of(cls, points: Array, ids: Array, next_id: int) -> Self:
+        """A Euclidean index that carries on from another, whose next default id was `next_id`."""
+        index = cls()
+        index.add(points, ids)
+        index._contents = index._contents._replace(next_id=next_id)
+        return index
+
+    @property
+    def _next_id(self) -> int:
+        return self._contents.next_id
+
     @property
     def metric(self) -> str:
         """The constructor's argument. Unlike `n_jobs` and `progress`, it cannot be set."""
