@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hard_rows import decaying
+from hard_rows import HARD, decaying, drawn
 from numpy.testing import assert_array_equal
 
 import eigenspace as es
@@ -75,6 +75,14 @@ def test_far_clusters_are_saved_with_their_own_codes(tmp_path):
     index.save(tmp_path / "model.npz")
     loaded = es.load(tmp_path / "model.npz", mmap=True)
     assert_array_equal(answers(loaded, X[:200] + 0.1), answers(index, X[:200] + 0.1))
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_whatever_is_planned_passes_the_checks(kind):
+    for metric, d in ("cosine", 5), ("inner_product", 5), ("euclidean", 30), ("inner_product", 99):
+        X, queries = drawn(kind, 400, d)
+        index = index_of(X, metric)
+        assert_array_equal(answers(copy.deepcopy(index), queries), answers(index, queries))
 
 
 @pytest.mark.parametrize("make", [index_of, es.NearestNeighbors().fit], ids=["built", "plain"])

@@ -122,11 +122,14 @@ def test_any_history_equals_the_reference(metric, d, spread, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("d", [2, 40])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
-def test_pairs_among_copies_of_which_some_are_removed(metric, d, monkeypatch):
+@pytest.mark.parametrize(
+    ("metric", "far"), [("euclidean", 0), ("euclidean", 1e4), ("cosine", 0), ("inner_product", 0)]
+)
+def test_pairs_among_copies_of_which_some_are_removed(metric, far, d, monkeypatch):
     monkeypatch.setattr(merging, "_QUERIES_A_POINT", 10**6)
     rng = np.random.default_rng(0)
     X = decaying(rng, 700, d)[rng.integers(700, size=1200)]
+    X[::3, 0] += far
     index = holding(X[:1100], metric=metric)
     index.add(X[1100:], -1 - np.arange(100))
     rows = dict(zip([*range(1100), *range(-1, -101, -1)], X, strict=True))

@@ -6,6 +6,7 @@ The engine for dense rows:
 
 dense.py      the engine: a few segments, searched in turn
 segment.py    some points, their ids, and which are removed
+selection.py  the ids that a search is restricted to
 merging.py    when segments are merged or rewritten
 saved.py      segments and their structures as plain data
 metrics.py    what a metric sums, and how sums are reported
@@ -23,6 +24,7 @@ quantised/    8-bit codes in cells
 Other engines:
 
 inverted.py   sparse points
+distributed.py  a Dask array on a cluster: a dense engine for each block
 sphere.py     haversine
 pairwise.py   SciPy's metrics, functions, and precomputed distances
 """

@@ -70,6 +70,8 @@ class DenseEngine:
         return bool(self.segments) and self._id_range() == (0, self._count - 1)
 
     def _id_range(self) -> tuple[int, int]:
+        if len(self.segments) == 1:
+            return self.segments[0].low, self.segments[0].high
         return min(s.low for s in self.segments), max(s.high for s in self.segments)
 
     def holds(self, ids: Array) -> Array:
@@ -172,12 +174,12 @@ class DenseEngine:
         among, count = None, len(queries)
         if query.among is not None and self.segments:
             among = Selection(np.asarray(query.among, np.int64), *self._id_range())
-        parts = [(s, allowed) for s in self.segments if (allowed := s.allowed(among))[1]]
+        parts = [(s, allowed) for s in self.segments if (allowed := s.allowed(among)).size]
         if not (parts and count):
             advance(count)
             return Matches(np.empty(0), np.empty(0, np.int64), np.zeros(count + 1, np.int64))
         if among is not None:
-            parts.sort(key=lambda part: -part[1][1])
+            parts.sort(key=lambda part: -part[1].size)
         (largest, allowed), *others = parts
         if isinstance(query, Within):
             bounds = np.broadcast_to(self._metric.bounds(np.asarray(query.radius, float)), count)
@@ -185,7 +187,7 @@ class DenseEngine:
             with unreported():
                 lists = [segment.within(queries, bounds, allowed) for segment, allowed in others]
             return merged_lists([found, *lists]) if lists else found
-        k = min(query.k, sum(allowed[1] for _, allowed in parts) if others else allowed[1])
+        k = min(query.k, sum(own.size for _, own in parts) if others else allowed.size)
         require_memory(16 * count * k, "The result", "Search in batches, or for fewer neighbours.")
         bounds = np.full(count, np.inf)
         found = largest.nearest(queries, bounds, k, allowed)

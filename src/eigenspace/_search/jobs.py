@@ -34,6 +34,7 @@ class Job:
     """
 
     k: int  # results that each query has, or is guessed to have
+    listed: Array | None = None  # the rows that `allowed` marks, where those are at hand
     with_sums = True  # if not, a strategy may leave them out of its matches
 
     def __init__(self, queries: Points, bounds: Array, allowed: Array | None = None) -> None:

@@ -36,8 +36,9 @@ _COMPARED_AT_ONCE = 2**16
 
 
 def structure_tag() -> str:
-    """The release, the version of the layout, and the bias that this processor's codes have."""
-    return f"{sys.modules['eigenspace'].__version__}/{LAYOUT_VERSION}/{cells.BIAS}"
+    """The release, its layout, and the bias that this processor's codes have."""
+    fields = ",".join(Layout._fields + Frame._fields)
+    return f"{sys.modules['eigenspace'].__version__}/{LAYOUT_VERSION}/{fields}/{cells.BIAS}"
 
 
 def is_plain(engine: DenseEngine) -> bool:

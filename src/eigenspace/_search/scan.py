@@ -47,7 +47,7 @@ class Scan:
 
     def _offer(self, job: Job, results: Results) -> None:
         (n, d), count = self._points.values.shape, len(job)
-        numbers = np.arange(n, dtype=np.uint32) if job.allowed is None else _rows(job.allowed)
+        numbers = np.arange(n, dtype=np.uint32) if job.allowed is None else _rows(job)
         plain, filtered = self._costs(count, len(numbers))
         frame = None
         if filtered < plain and 4 * job.k < len(numbers):
@@ -86,5 +86,6 @@ class Scan:
         run_tasks(search, tasks, threads)
 
 
-def _rows(mask: Array) -> Array:
-    return np.flatnonzero(mask).astype(np.uint32)
+def _rows(job: Job) -> Array:
+    assert job.allowed is not None
+    return (np.flatnonzero(job.allowed) if job.listed is None else job.listed).astype(np.uint32)

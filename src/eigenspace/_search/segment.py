@@ -11,7 +11,7 @@ from .jobs import Job, NearestJob, RadiusJob
 from .metrics import ZERO_ROW_SUM
 from .planner import Planner
 from .query import Matches
-from .selection import Selection
+from .selection import Allowed, Selection
 from .store import Points
 
 # Values that a merge moves at a time: they stay in the second-level cache on the way.
@@ -95,24 +95,19 @@ class Segment:
         vars(other).update(vars(self), live=live, count=self.count - len(rows))
         return other
 
-    def allowed(self, among: Selection | None) -> tuple[Array | None, int]:
-        """A mask of the live points with those ids, or None for all points; and their number."""
+    def allowed(self, among: Selection | None) -> Allowed:
+        """The live points, or those of them that are selected."""
         if among is None:
-            return self.live, self.count
-        mask = among.mask(self.ids, len(self.points))
-        if self.live is not None:
-            mask = mask & self.live
-        return mask, int(np.count_nonzero(mask))
+            return Allowed(self.live, self.count)
+        return among.allowed(self.ids, len(self.points), self.live)
 
-    def nearest(
-        self, queries: Points, bounds: Array, k: int, allowed: tuple[Array | None, int]
-    ) -> Matches:
+    def nearest(self, queries: Points, bounds: Array, k: int, allowed: Allowed) -> Matches:
         """Sums and ids, in a table of up to `k` columns. Points beyond `bounds` may be left out,
         and their places then hold an infinite sum and any id."""
-        (mask, count), zeros = allowed, queries.without_direction()
+        mask, k, zeros = allowed.mask, min(k, allowed.size), queries.without_direction()
         if zeros is not None:  # They tie with every point, so they need no search.
             bounds = np.where(zeros, -np.inf, bounds)
-        found = self._search(NearestJob(queries, bounds, mask, k := min(k, count)), count)
+        found = self._search(NearestJob(queries, bounds, mask, k), allowed)
         if zeros is not None:
             sums, ids = found.table()
             first = np.arange(k, dtype=np.int64) if mask is None else np.flatnonzero(mask)[:k]
@@ -120,14 +115,15 @@ class Segment:
         return found
 
     def within(
-        self, queries: Points, bounds: Array, allowed: tuple[Array | None, int], sums: bool = True
+        self, queries: Points, bounds: Array, allowed: Allowed, sums: bool = True
     ) -> Matches:
-        job = _radius_job(queries, bounds, allowed[0])
+        job = _radius_job(queries, bounds, allowed.mask)
         job.with_sums = sums
-        return self._search(job, allowed[1])
+        return self._search(job, allowed)
 
-    def _search(self, job: Job, allowed: int) -> Matches:
-        sums, rows, indptr = self.planner.choose(job, allowed).search(job)
+    def _search(self, job: Job, allowed: Allowed) -> Matches:
+        job.listed = allowed.rows
+        sums, rows, indptr = self.planner.choose(job, allowed.size).search(job)
         return Matches(sums, self.ids_of(rows), indptr)
 
     def pairs(self, bound: float) -> tuple[Array, Array, Array]:

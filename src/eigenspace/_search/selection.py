@@ -1,12 +1,22 @@
 """The ids that a search is restricted to, in a form that any segment can quickly look up."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._base.types import Array
 
 # Ids are marked in a table, a byte for each possible one, if that takes at most this many bytes
-# for each that is marked: clearing so many costs about as much as one binary search.
-_TABLE_BYTES = 256
+# for each that is marked: reading so many costs about as much as sorting and finding one id.
+_TABLE_BYTES = 48
+
+
+class Allowed(NamedTuple):
+    """The rows of a segment that a search may return."""
+
+    mask: Array | None  # None if all are
+    size: int
+    rows: Array | None = None  # the same rows, ascending, if they are at hand
 
 
 class Selection:
@@ -16,27 +26,36 @@ class Selection:
         self._low, span = low, high - low + 1
         self._table: Array | None = None
         if span > _TABLE_BYTES * len(ids):
-            self._sorted = np.sort(ids)
+            self._sorted = ids = np.sort(ids)
+            if (ids[1:] == ids[:-1]).any():
+                self._sorted = ids[np.append(True, ids[1:] != ids[:-1])]
             return
         # Without a sign, ids below the range are above it too. All those mark a spare place.
         places = (ids - low).view(np.uint64)
         self._table = np.zeros(span + 1, bool)
         self._table[np.minimum(places, np.uint64(span), out=places).view(np.int64)] = True
 
-    def mask(self, ids: Array | int, count: int) -> Array:
-        """Which are selected of `count` ascending ids, or of as many from a first. Read it only."""
-        if self._table is not None:
-            if isinstance(ids, int):
-                return self._table[ids - self._low : ids - self._low + count]
-            return self._table.take(ids - self._low if self._low else ids)
-        chosen = self._sorted
-        if not isinstance(ids, int) and count < len(chosen):
-            return np.asarray(chosen.take(chosen.searchsorted(ids), mode="clip") == ids)
-        mask = np.zeros(count, bool)
+    def allowed(self, ids: Array | int, count: int, live: Array | None) -> Allowed:
+        """Of `count` rows, with these ascending ids or with consecutive ones from a first."""
+        if self._table is None:
+            rows = self._rows(ids, count)
+            rows = rows if live is None else rows[live[rows]]
+            mask = np.zeros(count, bool)
+            mask[rows] = True
+            return Allowed(mask, len(rows), rows)
         if isinstance(ids, int):
-            inside = slice(chosen.searchsorted(ids), chosen.searchsorted(ids + count - 1, "right"))
-            mask[chosen[inside] - ids] = True
+            mask = self._table[ids - self._low : ids - self._low + count]
         else:
-            rows = ids.searchsorted(chosen)
-            mask[rows[ids.take(rows, mode="clip") == chosen]] = True
-        return mask
+            mask = self._table.take(ids - self._low if self._low else ids)
+        mask = mask if live is None else mask & live
+        return Allowed(mask, int(np.count_nonzero(mask)))
+
+    def _rows(self, ids: Array | int, count: int) -> Array:
+        chosen = self._sorted
+        if isinstance(ids, int):
+            start, stop = chosen.searchsorted(ids), chosen.searchsorted(ids + count - 1, "right")
+            return chosen[start:stop] - ids
+        if count < len(chosen):
+            return np.flatnonzero(chosen.take(chosen.searchsorted(ids), mode="clip") == ids)
+        rows = ids.searchsorted(chosen)
+        return np.asarray(rows[ids.take(rows, mode="clip") == chosen])

@@ -79,6 +79,7 @@ def conform(rows: Rows, engine: Engine) -> Rows:
 
 def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
     """The entries of a saved model from which `restore_engine` makes the engine again."""
+    state: dict[str, Any]
     if isinstance(engine, DistributedEngine):
         engine = engine.gathered()
     state: dict[str, Any]
