@@ -1,6 +1,7 @@
 """Dense linear algebra, and the eigenproblem of a `Matrix`.
 
-lapack       Hermitian eigenproblems: tridiagonal reduction, and graded matrices
+lapack       Hermitian eigenproblems: tridiagonal reduction, and the choice of driver
 orthogonal   small products, Gram-Schmidt and Cholesky QR, on our own kernels
+reflection   Householder reflections, for deflation
 solvers/     from rows, moments or a covariance to eigenpairs
 """

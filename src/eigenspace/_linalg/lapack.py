@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, lapack, svd
+from scipy.linalg import LinAlgError, eigh, lapack
 
 from .._base.execution import current
+from .._base.memory import memory_limit
 from .._base.threads import run_tasks, thread_count
 from .._base.types import Array
 from .._kernels.tridiagonal import Reduction
@@ -28,6 +29,11 @@ _SECTION_FACTOR, _SECTION_EXTRA = 3, 30
 _LEAST_UNIT = 1e-300
 # Work space, in columns, that lets LAPACK use its blocked code.
 _BLOCK = 64
+# Divide and conquer holds this many matrices, with the caller's, and from this size on the length
+# of its work space overflows LAPACK's integers. MRRR holds three, and takes any size.
+_MATRICES_TO_DIVIDE, _TOO_LARGE_TO_DIVIDE = 4, 32_767
+# Below this size, asking for the memory limit would be a good part of the time.
+_ALWAYS_FITS = 1024
 
 
 def routine(matrix: Array, real: str, hermitian: str) -> Any:
@@ -47,10 +53,21 @@ def _check(info: int) -> None:
         raise LinAlgError(f"LAPACK could not solve the eigenproblem (info={info}).")
 
 
-def _divide_and_conquer(matrix: Array) -> tuple[Array, Array]:
+def both_triangles(lower: Array) -> Array:
+    """The Hermitian matrix that has this lower triangle."""
+    matrix: Array = np.tril(lower) + np.tril(lower, -1).conj().T
+    return matrix
+
+
+def _all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
     """All the eigenvalues, descending, and the eigenvectors as rows."""
-    values, vectors, info = routine(matrix, "syevd", "heevd")(matrix, lower=1)
-    _check(info)
+    if len(matrix) >= _TOO_LARGE_TO_DIVIDE or (
+        len(matrix) > _ALWAYS_FITS and _MATRICES_TO_DIVIDE * matrix.nbytes > memory_limit()
+    ):
+        values, vectors = eigh(matrix, driver="evr", check_finite=False)
+    else:
+        values, vectors, info = routine(matrix, "syevd", "heevd")(matrix, lower=1)
+        _check(info)
     return values[::-1], vectors.T[::-1]
 
 
@@ -174,7 +191,8 @@ class Eigensystem:
     """
 
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self._live = matrix, None
+        self.matrix = self._matrix = matrix
+        self._live = None
         if len(matrix) and min(matrix.diagonal().real.tolist()) <= 0:
             self._live = matrix.diagonal().real > 0
             self._matrix = matrix[np.ix_(self._live, self._live)]
@@ -191,7 +209,8 @@ class Eigensystem:
         if self._all is None and self.size in _QUIET_SIZES and matrix.dtype.kind == "f":
             self._all = self._tridiagonal().everything()
         if self._all is None:
-            self._all = _divide_and_conquer(matrix) if self.size else (np.empty(0), matrix)
+            self._reduced = None  # its reflectors are as large as the matrix
+            self._all = _all_eigenpairs(matrix) if self.size else (np.empty(0), matrix)
         return self._all
 
     def values(self) -> Array:
@@ -222,20 +241,16 @@ class Eigensystem:
         return outline
 
 
-def graded_eigenpairs(matrix: Array, sizes: Array, epsilon: float) -> tuple[Array, Array]:
-    """The eigenpairs of a positive semi-definite matrix, less those that are only rounding.
+def semidefinite_factor(matrix: Array, epsilon: float) -> Array:
+    """Rows `F` with `Fᵀ conj(F)` the matrix, less what its rounding to `epsilon` explains.
 
-    Entry (i, j) is taken to be in error by `epsilon * sqrt(sizes[i] * sizes[j])`. A pivoted
-    Cholesky factor of the matrix scaled by those sizes keeps that accuracy, and its singular values
-    are square roots, so small eigenvalues survive that an eigensolver would lose beside large ones.
+    It is a pivoted Cholesky factor, with each column judged on its own scale.
     """
+    sizes = matrix.diagonal().real
     roots = np.sqrt(np.where(sizes > 0, sizes, 1))
-    scaled = matrix / roots / roots[:, None]
-    noise = epsilon * (8 + len(matrix) ** 0.5)
-    if not len(matrix) or scaled.diagonal().real.max() <= noise:
-        return np.empty(0), matrix[:0]
-    triangle, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(scaled, tol=noise, lower=1)
-    factor = np.empty((len(matrix), rank), matrix.dtype)
-    factor[pivots - 1] = np.tril(triangle[:, :rank])
-    vectors, singular, _ = svd(factor * roots[:, None], full_matrices=False, check_finite=False)
-    return singular**2, vectors.T
+    triangle, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(
+        matrix / roots / roots[:, None], tol=epsilon * (8 + len(matrix) ** 0.5), lower=1
+    )
+    factor = np.empty((rank, len(matrix)), matrix.dtype)
+    factor[:, pivots - 1] = np.tril(triangle[:, :rank]).T
+    return np.asarray(factor * roots)

@@ -74,6 +74,11 @@ class Centred:
             single,
         )
 
+    @classmethod
+    def of_rows(cls, rows: Array) -> Self:
+        """An array as it is."""
+        return cls.of(Operand(rows), np.zeros(rows.shape[1]), None, None, single=False)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.left), len(self.right)

@@ -36,6 +36,9 @@ _MOST_PASSES = 4
 # Mean squares below the first are near enough to underflow for float32 products to lose digits.
 # Sums of squares up to the second cannot have overflowed them.
 SMALLEST_SINGLE, LARGEST_SINGLE = 1e-28, 1e30
+# Columns beyond two to the first power, either way, are scaled by at most two to the second. They
+# are looked for in this many rows, unless there are so few cells that a second pass costs less.
+_SAFE_EXPONENT, _MOST_EXPONENT, _GLANCED, _FEW_CELLS = 30, 120, 16, 2**16
 # Cells searched for NaN at a time, to keep the mask in cache.
 _SCAN_CELLS = 2**18
 # Bytes read from disk at a time, unless one row of the array's chunks is larger.
@@ -60,6 +63,32 @@ def _sample_medians(X: Array) -> Array:
     centre = np.empty(X.shape[1])
     covariance.sample_medians(X, centre)
     return centre
+
+
+def _into_range(sample: Array) -> Array | None:
+    """Powers of two that bring the columns within reach of float32 products, if any is not."""
+    exponents = np.frexp(np.abs(sample).max(axis=0))[1]
+    exponents[np.abs(exponents) < _SAFE_EXPONENT] = 0
+    return (
+        np.ldexp(1.0, -exponents.clip(-_MOST_EXPONENT, _MOST_EXPONENT)) if exponents.any() else None
+    )
+
+
+def _no_underflow(operand: Operand, products: Array, count: int) -> bool:
+    """Whether every column that varies was large enough for float32 products."""
+    X, shift, scale, _, roots = operand
+    assert shift is not None
+    squares = products.diagonal().real * (1 if scale is None else scale**2)
+    tiny = squares < SMALLEST_SINGLE * count
+    if squares[tiny].any():
+        return False
+    # Any step away from an ordinary number has a square. Near zero, only the rows can tell.
+    unsure = np.flatnonzero(tiny & ((np.abs(shift) < 2.0**-_SAFE_EXPONENT) | (roots is not None)))
+    if not len(unsure):
+        return True
+    band = slice(unsure[0], unsure[-1] + 1)
+    exact = column_sums(Operand(X[:, band], shift[band], None, None, roots))[1]
+    return not exact[unsure - band.start].any()
 
 
 def is_small(X: object, W: Array) -> bool:
@@ -105,9 +134,15 @@ class DenseMatrix(Matrix):
         single = is_single(X.dtype) and not double
         dtype: Any = FLOAT32 if integers else working_type(X.dtype, single)
         shift = _sample_medians(X)
+        scale = _into_range(self.sample(_GLANCED)) if single and X.size > _FEW_CELLS else None
         for _ in range(_MOST_PASSES):
-            operand = Operand(X, shift, None, None, roots)
+            operand = Operand(X, shift, scale, None, roots)
             products, sums = real_scatter(operand, dtype, integers, report)
+            if scale is not None:
+                back = np.repeat(1 / scale, len(sums) // len(scale))
+                products *= back
+                products *= back[:, None]
+                sums *= back
             mean = np.empty(len(sums))
             smallest, largest, cancelled = covariance.recentre(
                 products, sums, weight, shift.view(FLOAT64), mean
@@ -115,7 +150,7 @@ class DenseMatrix(Matrix):
             if dtype.kind == "c":
                 products, sums, mean = hermitian(products), sums.view(complex), mean.view(complex)
             if not (smallest > SMALLEST_SINGLE * count and largest < LARGEST_SINGLE):
-                if single and not (largest < np.inf and self._no_underflow(products, sums, count)):
+                if single and not (largest < np.inf and _no_underflow(operand, products, count)):
                     self.check_finite()
                     return self.moments(weights, double=True, report=False)
                 if cancelled <= _MOST_CANCELLED or not largest < np.inf or cancelled == np.inf:
@@ -127,17 +162,6 @@ class DenseMatrix(Matrix):
             report = False
         epsilon = EPSILON32 if single else EPSILON64
         return Moments(count, weight, mean, products, epsilon, input_epsilon(X.dtype), low)
-
-    def _no_underflow(self, products: Array, offset: Array, count: int) -> bool:
-        """Whether every column that varies is large enough for float32 products."""
-        squares = products.diagonal().real
-        tiny = np.flatnonzero(squares < SMALLEST_SINGLE * count)
-        if not tiny.size:
-            return True
-        # A constant column has no offset, and no product with any column.
-        if offset[tiny].any() or products[tiny].any() or products[:, tiny].any():
-            return False
-        return tiny.size < len(squares) or not self._widest_range()
 
     def centred(
         self,

@@ -15,6 +15,9 @@ NATIVE = frozenset([FLOAT64, FLOAT32, np.dtype(np.float16), np.dtype(np.uint8)])
 # Values of any other type that one thread converts at a time: at most 8 MB as float64.
 CONVERTED_CELLS = 2**20
 
+# Float64 holds every integer below the first, and any other without the bits of the second.
+_EXACT_INTEGERS, _LOW_BITS = 2**53, 2**11 - 1
+
 _EVERY = slice(None)
 
 
@@ -71,6 +74,14 @@ def _cut(vector: Array | None, span: slice) -> Array | None:
     return None if vector is None else vector[span]
 
 
+def _less(values: Array, shift: Array) -> Array:
+    """64-bit integers less a shift near them, though float64 cannot hold the integers."""
+    low = values & values.dtype.type(_LOW_BITS)
+    result: Array = (values - low) - shift
+    result += low
+    return result
+
+
 class Operand(NamedTuple):
     """`(values - shift) * column_scale * row_scale`, with at most one of the two shifts."""
 
@@ -108,6 +119,9 @@ class Operand(NamedTuple):
         if dtype.kind == "c":
             return self._as_real(dtype)
         values = np.asarray(self.values)
+        if values.dtype not in NATIVE and (shift := self._long_shift()) is not None:
+            shifted = Operand(_less(values, shift), None, self.column_scale, None, self.row_scale)
+            return shifted.ready(dtype)
         return (
             values if values.dtype in NATIVE else values.astype(dtype),
             _cast(self.column_shift, dtype),
@@ -115,6 +129,13 @@ class Operand(NamedTuple):
             _cast(self.row_shift, dtype),
             _cast(self.row_scale, dtype),
         )
+
+    def _long_shift(self) -> Array | None:
+        """The shift, if the values are integers that would be rounded before it is taken off."""
+        shift = self.column_shift if self.row_shift is None else self.row_shift[:, None]
+        if shift is None or self.values.dtype.kind not in "iu" or self.values.dtype.itemsize < 8:
+            return None
+        return shift if np.abs(shift).max(initial=0) >= _EXACT_INTEGERS / 2 else None
 
     def _as_real(self, dtype: np.dtype[Any]) -> tuple[Array | None, ...]:
         values = np.asarray(self.values)
@@ -133,11 +154,14 @@ class Operand(NamedTuple):
 
     def dense(self, dtype: np.dtype[Any]) -> Array:
         """A new array of its values, in Fortran order if they are."""
-        result: Array = np.array(self.values[:, :], dtype)
-        if self.column_shift is not None:
-            result -= self.column_shift
-        if self.row_shift is not None:
-            result -= self.row_shift[:, None]
+        if (shift := self._long_shift()) is not None:
+            result = _less(np.asarray(self.values[:, :]), shift).astype(dtype, copy=False)
+        else:
+            result = np.array(self.values[:, :], dtype)
+            if self.column_shift is not None:
+                result -= self.column_shift
+            if self.row_shift is not None:
+                result -= self.row_shift[:, None]
         if self.column_scale is not None:
             result *= self.column_scale
         if self.row_scale is not None:

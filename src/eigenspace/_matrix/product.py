@@ -15,6 +15,9 @@ _TASKS_PER_THREAD = 20
 _ROW_UNIT = 96
 # With this many rows, copying strided directions costs less than reading them in place.
 _ROWS_TO_COPY = 128
+# Directions are orthonormal only to their rounding, so a projection leaves a trace of what it took.
+# It is repeated while the rest is below this share of that, squared, and at most so many times.
+_LEAST_LEFT, _MOST_PROJECTIONS = 1e-8, 5
 # Values in a block of residuals, which stays in the second-level cache.
 _RESIDUAL_CELLS = 2**15
 
@@ -96,9 +99,13 @@ def residual_norms(operand: Operand, W: Array) -> Array:
     def measure(span: slice) -> None:
         with np.errstate(all="ignore"):
             rows = operand.block(span).dense(W.dtype)
-            gaps = times(Operand(times(Operand(rows), W)), back)
-            gaps -= rows
-            norms[span] = np.einsum("ij,ij->i", gaps.view(FLOAT64), gaps.view(FLOAT64))
+            for _ in range(_MOST_PROJECTIONS):
+                scores = times(Operand(rows), W)
+                rows = np.subtract(rows, taken := times(Operand(scores), back), out=taken)
+                norms[span] = np.einsum("ij,ij->i", rows.view(FLOAT64), rows.view(FLOAT64))
+                parts = scores.view(FLOAT64)
+                if not (norms[span] < _LEAST_LEFT * np.einsum("ik,ik->i", parts, parts)).any():
+                    break
 
     rows = min(max(_ROW_UNIT, _RESIDUAL_CELLS // d), max(1, CONVERTED_CELLS // d))
     run_tasks(measure, spans(0, n, rows), threads_for(2 * n * d * (len(W) + READ_COST)))

@@ -164,7 +164,7 @@ class PCA(BasePCA):
                 solution = solve(rows, request, weights)
             except MissingValueError as error:
                 raise ValueError(f"{error} To fit around gaps, pass missing='em'.") from None
-            return self._store(build_model(solution, choice, rows.dtype, rows, weights), names)
+            return self._store(build_model(solution, choice, rows.dtype), names)
 
     def fit_covariance(self, cov: Any, mean: Any = None) -> Self:
         """Find the principal components of a known covariance.

@@ -138,7 +138,7 @@ class TruncatedSVD(Transformer):
         k, names = min(k, n), feature_names(X, d)
         with reporting(self.n_jobs, self.progress, n, "Fitting"):
             solution = solve(rows, Request(k, center=False, ddof=0))
-            model, columns = build_model(solution, k, rows.dtype, rows), solution.problem.columns
+            model, columns = build_model(solution, k, rows.dtype), solution.problem.columns
             assert columns is not None
             assert model.singular_values is not None
             with unreported():

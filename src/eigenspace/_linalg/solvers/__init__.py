@@ -3,7 +3,8 @@
 problem    the contract: `Request`, `Problem`, and the outcomes `Solution` and `Retry`
 driver     the table of solvers, the automatic choice, and the bounded retry
 covariance, gram, krylov, full   the solvers
-refine     eigenvalues that squaring left in doubt, found again from the rows
+refine     for the direct solvers: small eigenvalues, by deflation and by reading the rows again
+deflation  the same for `krylov`, by wrapping its operator
 finish     null directions; completing the components, and their signs
 costs      rough running times, for the choice
 """

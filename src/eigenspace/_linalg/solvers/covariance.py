@@ -8,14 +8,15 @@ from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
 from ..._matrix.moments import Moments, add_outer
 from ..._matrix.operand import EPSILON32, is_single, working_type
-from ..lapack import Eigensystem, graded_eigenpairs
+from ..._matrix.scatter import scatter
+from ..lapack import semidefinite_factor
 from .problem import SINGLE_TOLERANCE, Problem, Request, Solution
-from .refine import all_pairs, solve_squares, wanted_pairs
+from .refine import solve_squares
 
 NAME = "covariance_eigh"
 
-# Matrix that show whether the columns differ greatly in spread.
-_GLANCED = 256
+# Rows that show whether the columns differ greatly in spread, and the share of columns that may.
+_GLANCED, _FEW = 256, 0.2
 
 
 def scaled(matrix: Array, problem: Problem) -> Array:
@@ -36,7 +37,7 @@ def scatter_of(moments: Moments, problem: Problem) -> Array:
 def _will_be_doubtful(X: Matrix, request: Request) -> bool:
     """A guess that spares float32 data a pass that would only have to be done again.
 
-    The smallest variance is at most that of any column, and the largest at least that.
+    A few odd columns are deflated at little cost, but columns of many scales are not.
     """
     if request.standardize or request.keep is not None:
         return False
@@ -44,7 +45,9 @@ def _will_be_doubtful(X: Matrix, request: Request) -> bool:
         return False
     with np.errstate(all="ignore"):
         variances = sample.var(axis=0, dtype=working_type(X.dtype, False)).real
-    return bool((variances[variances > 0] * SINGLE_TOLERANCE < EPSILON32 * variances.max()).any())
+        variances = np.sort(variances[variances > 0])
+    odd = int(_FEW * len(variances))
+    return len(variances) > 0 and variances[odd] * SINGLE_TOLERANCE < EPSILON32 * variances[~odd]
 
 
 def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
@@ -62,15 +65,16 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
         return X.centred(weights, columns, problem.scale)
 
     matrix = scatter_of(moments, problem)
-    return Solution(
-        problem, solve_squares(matrix, moments.epsilon, problem, data, in_double)[0], NAME
-    )
+    return Solution(problem, solve_squares(matrix, moments.epsilon, problem, data, in_double), NAME)
 
 
 def solve_alone(matrix: Array, epsilon: float, problem: Problem) -> Solution:
-    """From a matrix of precision `epsilon`, with no rows to go back to."""
-    pairs = wanted_pairs(Eigensystem(matrix), problem)
-    if problem.trusted(pairs.values, epsilon) == len(pairs.values):
-        return Solution(problem, pairs, NAME)
-    pairs = all_pairs(*graded_eigenpairs(matrix, problem.squares, epsilon), problem)
-    return Solution(problem, pairs, NAME)
+    """From a matrix of precision `epsilon`, whose factor stands in for the rows if need be."""
+
+    def data() -> Centred:
+        return Centred.of_rows(semidefinite_factor(matrix, epsilon))
+
+    def in_double() -> Array:
+        return scatter(data().operand, matrix.dtype)
+
+    return Solution(problem, solve_squares(matrix, epsilon, problem, data, in_double), NAME)

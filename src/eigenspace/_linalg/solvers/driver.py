@@ -58,7 +58,7 @@ def _drive(attempt: _Attempt, request: Request, name: str, direct: str) -> Solut
             return outcome
         if outcome is Retry.ALL_PAIRS:
             request, attempt = request._replace(keep=None), functools.partial(_again, attempt)
-        name = direct if name == krylov.NAME else name
+        name = direct if name == krylov.NAME or outcome is Retry.DIRECT else name
     raise np.linalg.LinAlgError(f"No solver could finish the eigenproblem ({outcome}).")
 
 

@@ -6,8 +6,9 @@ from ..._base.memory import require_memory
 from ..._base.types import Array
 from ..._kernels.projection import orient
 from ..._matrix.operand import EPSILON32, EPSILON64
+from ..lapack import diagonal_outline
 from ..orthogonal import cholesky_qr, combinations, gram_schmidt, inner_products, project_out
-from .problem import Problem, Retry, Solution
+from .problem import ROUNDING, Eigenpairs, Problem, Retry, Solution, arithmetic_floor, spacing
 
 # An axis this close to the span of the earlier components leaves only rounding noise.
 _SPANNED = 1e-6
@@ -16,41 +17,74 @@ _AXES = 48
 # The overlap with an earlier component that one more projection can safely take out of a new one.
 _MOST_LEAK = 1e-4
 
+# Columns cancel in a direction whose variance is below this share of that of its terms.
+_CANCELLED = 1e-7
+
 _NO_NULLS = np.empty(0, np.intp)
 
 
-def arithmetic_floor(largest: float, d: int) -> float:
-    """The variance that float64 arithmetic alone can leave in a null direction."""
-    return (10 * d * EPSILON64) ** 2 * largest
+def _above_rounding(problem: Problem, value: float) -> bool:
+    """A quick test that no direction with this eigenvalue can be null."""
+    most = ROUNDING**2 * problem.total
+    if problem.columns is not None:
+        largest = float(np.maximum.reduce(problem.offsets()))
+        size = problem.total / problem.columns.weight + len(problem.mean) * largest * largest
+        most += problem.input_epsilon**2 * problem.divisor * size
+    return value > most
+
+
+def _input_rounding(problem: Problem) -> tuple[Array, Array]:
+    """Each column's sum of squares from one rounding of the input, and from several."""
+    if problem.columns is None:
+        return (np.zeros(len(problem.mean)),) * 2
+    varied, epsilon = problem.squares > 0, problem.input_epsilon
+    sizes = np.hypot(np.sqrt(problem.squares / problem.columns.weight), problem.offsets()) * varied
+    scale = 1 if problem.scale is None else np.where(varied, problem.scale, 1)
+    one = spacing(sizes * scale, epsilon) / scale / 2
+    return problem.divisor * one**2, problem.divisor * (epsilon * sizes) ** 2
 
 
 def find_nulls(problem: Problem, values: Array, vectors: Array) -> Array:
-    """The positions of the directions that have no more variance than rounding explains."""
-    floor: float | Array = (
-        arithmetic_floor(float(values[0]), vectors.shape[1]) if len(values) else 0
-    )
-    if len(values) and problem.columns is not None:
-        weight, offsets = problem.columns.weight, problem.offsets()
-        # Values are sums of squares, so a mean square counts once for each degree of freedom.
-        factor = problem.input_epsilon**2 * problem.divisor
-        largest = float(np.maximum.reduce(offsets))
-        if values[-1] > floor + factor * (problem.total / weight + largest * largest):
-            return _NO_NULLS
-        offsets[problem.squares == 0] = 0
-        noise = factor * (problem.squares / weight + offsets**2)
-        floor = floor + np.einsum("kj,kj,j->k", vectors, vectors.conj(), noise).real
-    return np.flatnonzero(values <= floor)
+    """The positions of the directions that have no more variance than rounding explains.
+
+    That is one rounding of their own columns, or several where these cancel, as a column that was
+    worked out from others does; and the solver's own.
+    """
+    if not len(values) or _above_rounding(problem, np.minimum.reduce(values)):
+        return _NO_NULLS
+    floor = arithmetic_floor(vectors, np.sqrt(problem.squares))
+    shares = np.abs(vectors) ** 2
+    one, several = (np.einsum("kj,j->k", shares, noise) for noise in _input_rounding(problem))
+    cancelled = np.minimum(several, _CANCELLED / ROUNDING**2 * floor)
+    return np.flatnonzero(values <= floor + np.maximum(one, cancelled))
+
+
+def outside_shares(vectors: Array) -> Array:
+    """The share of each axis that is outside the span of the rows; 0 if rounding could be all."""
+    shares = 1 - np.einsum("kj,kj->j", vectors, vectors.conj())
+    return np.where(shares.real > 16 * np.finfo(vectors.dtype).eps, shares.real, 0)
+
+
+def tail_may_be_null(problem: Problem, tail: float, vectors: Array) -> bool:
+    """Whether rounding could explain all the variance that these directions leave."""
+    if _above_rounding(problem, tail):
+        return False
+    noise = _input_rounding(problem)[1] + ROUNDING**2 * problem.squares
+    return bool(tail <= (outside_shares(vectors) * noise).sum())
 
 
 def without_nulls(solution: Solution) -> Solution | Retry:
-    """The solution less its null directions, unless a real one may be hidden behind them."""
-    pairs = solution.pairs
-    if not len(nulls := find_nulls(solution.problem, pairs.values, pairs.vectors)):
-        return solution
-    if not pairs.complete:
+    """The solution less its null directions, unless real ones may be hidden behind them."""
+    problem, pairs = solution.problem, solution.pairs
+    if pairs.tail and tail_may_be_null(problem, pairs.tail, pairs.vectors):
         return Retry.ALL_PAIRS
+    if not len(nulls := find_nulls(problem, pairs.values, pairs.vectors)):
+        return solution
     values, vectors = np.delete(pairs.values, nulls), np.delete(pairs.vectors, nulls, axis=0)
-    return solution._replace(pairs=pairs._replace(values=values, vectors=vectors))
+    outline = pairs.outline if pairs.tail else diagonal_outline(values)
+    if pairs.tail and problem.wanted(lambda: values) > len(values):
+        return Retry.ALL_PAIRS
+    return solution._replace(pairs=Eigenpairs(values, vectors, outline, pairs.tail))
 
 
 def components(solution: Solution, k: int) -> Array:

@@ -7,14 +7,15 @@ from ..._base.execution import advance
 from ..._base.memory import require_memory
 from ..._base.types import Array
 from ..._matrix.base import Matrix
-from .problem import Problem, Request, Solution
+from ..._matrix.operand import EPSILON64
+from .problem import ROUNDING, Problem, Request, Retry, Solution
 from .refine import all_pairs
 
 NAME = "full"
 
 
-def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
-    """Nothing is squared, so no eigenvalue is in doubt."""
+def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retry:
+    """Nothing is squared, but the singular values still err by a share of the largest."""
     X.require_dense(
         "svd_solver='full' would make the sparse X dense. Use 'auto', or pass X.toarray()."
     )
@@ -37,5 +38,9 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
             rows = qr(rows, mode="raw", overwrite_a=True, check_finite=False)[1]
         _, singular, right = svd(rows, full_matrices=False, overwrite_a=True, check_finite=False)
         values, vectors[:, live] = singular[: problem.rank] ** 2, right[: problem.rank]
+        if len(problem.bands()) > 1 and EPSILON64 * values[0] > values[-1]:
+            return Retry.DIRECT
+        real = values > ROUNDING**2 * problem.total
+        values, vectors = values[real], vectors[real]
     advance(n)
     return Solution(problem, all_pairs(values, vectors, problem), NAME)

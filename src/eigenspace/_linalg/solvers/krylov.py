@@ -23,11 +23,9 @@ from ..orthogonal import (
     project_out,
     row_norms,
 )
-from . import costs
-from .finish import find_nulls
+from . import costs, deflation
 from .gram import from_gram
 from .problem import Eigenpairs, Problem, Request, Retry, Solution, count_for_share
-from .refine import refine
 
 NAME = "krylov"
 
@@ -160,11 +158,9 @@ def _iterate(
             ahead = size / 2
         else:
             trusted = problem.trusted(values[:k], epsilon)
-            if data.single and trusted < k:
-                return _iterate(data.doubled(), live, problem, shape, budget, block)
-            margins = np.maximum(tolerance * values[:k], epsilon * values[0])
+            margins = np.maximum(tolerance * values[:k], problem.noise(values, epsilon))
             vectors = system.leading(trusted)[1]
-            excess = float((lanczos.residuals(vectors) / margins[:trusted]).max())
+            excess = float((lanczos.residuals(vectors) / margins[:trusted]).max(initial=0))
             if excess <= 1:
                 break
             ahead = block * _steps_left(values, trusted, block, excess)
@@ -180,26 +176,7 @@ def _iterate(
     ):
         return _iterate(data, live, problem, shape, budget, 2 * block)
     found = combinations(vectors, lanczos.basis[:size])
-    if trusted < k:
-        return _past_the_rank(data, live, values[:trusted], found, lanczos)
-    return Eigenpairs(values[:k], found, lanczos.outline(system), False)
-
-
-def _past_the_rank(
-    data: Centred, live: Array, values: Array, vectors: Array, lanczos: _Lanczos
-) -> Eigenpairs:
-    """The trusted pairs, then a sample of the rest that leans to its largest, found accurately."""
-    sample = (lanczos.random.standard_normal((lanczos.block, len(live))) * live).astype(
-        vectors.dtype
-    )
-    for power in range(3):
-        if power:
-            sample = np.concatenate([data.normal(sample)[0] / values[0], sample])
-        for _ in range(2):
-            sample = project_out(sample, vectors)
-        sample = cholesky_qr(project_out(gram_schmidt(sample, 1e-150, lanczos.block), vectors))
-    found = refine(data, values, np.concatenate([vectors, sample]), len(values))
-    return Eigenpairs(*found, diagonal_outline(values), True)
+    return Eigenpairs(values[:trusted], found, lanczos.outline(system), math.nan)
 
 
 def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retry:
@@ -219,21 +196,15 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retr
     # Where every column's mean is within its spread, centring first would gain no precision.
     near_zero = (problem.offsets() <= np.sqrt(problem.squares / problem.columns.weight)).all()
     data = problem.operator(X, weights, single=is_single(X.dtype), implicit=bool(near_zero))
-    wide = shape.n < shape.d  # the basis lives on the shorter side
-    side = data.T if wide else data
-    pairs = _iterate(
-        side, data.left > 0 if wide else problem.squares > 0, problem, shape, budget, _block(shape)
-    )
-    if isinstance(pairs, Retry):
+
+    def iterate(data: Centred, problem: Problem) -> Eigenpairs | Retry:
+        if shape.n >= shape.d:  # the basis lives on the shorter side
+            return _iterate(data, problem.squares > 0, problem, shape, budget, _block(shape))
+        side = data.T
+        pairs = _iterate(side, data.left > 0, problem, shape, budget, _block(shape))
+        return pairs if isinstance(pairs, Retry) else from_gram(side, pairs, _RESIDUAL_DOUBLE)
+
+    if isinstance(pairs := deflation.solve(X, weights, data, problem, iterate), Retry):
         return pairs
-    trusted = len(pairs.outline[0])
-    if wide:
-        in_single = problem.trusted(pairs.values, EPSILON32) == len(pairs.values)
-        pairs = from_gram(side if in_single else side.doubled(), pairs, _RESIDUAL_DOUBLE)
-    # The sample past the trusted pairs only shows whether the rank ends there.
-    if pairs.complete and len(pairs.values) > trusted:
-        nulls = find_nulls(problem, pairs.values, pairs.vectors)
-        if np.count_nonzero(nulls >= trusted) < len(pairs.values) - trusted:
-            return Retry.DIRECT
     advance(shape.n)
     return Solution(problem, pairs, NAME)

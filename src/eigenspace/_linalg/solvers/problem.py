@@ -16,11 +16,19 @@ from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
 from ..._matrix.dense import LARGEST_SINGLE, SMALLEST_SINGLE
 from ..._matrix.moments import ColumnMoments, divisor
-from ..._matrix.operand import EPSILON32, input_epsilon
+from ..._matrix.operand import EPSILON32, EPSILON64, input_epsilon
 
 # An eigenvalue is doubtful when rounding could change it by more than this share, for float32 or
 # float16 input and for other input.
 SINGLE_TOLERANCE, _DOUBLE_TOLERANCE = 1e-4, 1e-6
+# A tail takes the errors of all the eigenvalues before it. In float32 these are well in bounds.
+_TAIL_TOLERANCE = 1e-8
+# A column below this size may vary though its squares have vanished.
+_TINY = 1e-140
+# The error of a float64 score, as a share of the sum of its terms' sizes.
+ROUNDING = 16 * EPSILON64
+# Columns whose sums of squares are within this factor are taken to be of one scale.
+_BAND = 1e6
 
 
 class Request(NamedTuple):
@@ -44,7 +52,7 @@ class Eigenpairs(NamedTuple):
     values: Array
     vectors: Array
     outline: Array
-    complete: bool  # whether every direction that is left out is null
+    tail: float  # the sum of the eigenvalues that are left out; 0 only if they are all null
 
 
 class Solution(NamedTuple):
@@ -58,8 +66,8 @@ class Solution(NamedTuple):
 class Retry(Enum):
     """The other outcomes."""
 
-    DIRECT = auto()  # An iterative solver leaves the problem to a direct one.
-    ALL_PAIRS = auto()  # A null direction took the place of one that was not looked for.
+    DIRECT = auto()  # The problem is left to `covariance_eigh` or `gram`.
+    ALL_PAIRS = auto()  # A null direction may hide a real one that was not looked for.
 
 
 def most_components(count: int, weight: float, d: int) -> int:
@@ -80,11 +88,21 @@ def count_for_share(values: Array, total: float, share: float) -> int:
     return int(np.searchsorted(np.cumsum(values), share * total, side="right")) + 1
 
 
-def _standardized(squares: Array, divisor: float, request: Request) -> tuple[Array | None, Array]:
+def arithmetic_floor(vectors: Array, spreads: Array) -> Array:
+    """The sum of squares that float64 alone can leave along null rows, given the columns' norms."""
+    return np.asarray((ROUNDING * np.einsum("kj,j->k", np.abs(vectors), spreads)) ** 2)
+
+
+def spacing(sizes: Array, epsilon: float) -> Array:
+    """The distance between neighbouring numbers of those sizes and that precision."""
+    # A mean of numbers about a power of two is as likely to fall just below it.
+    return np.asarray(np.ldexp(epsilon * (sizes > 0), np.frexp(sizes * (1 + ROUNDING))[1] - 1))
+
+
+def _standardized(squares: Array, divisor: float, rounding: Array | float) -> tuple[Array, Array]:
     """What the columns are divided by, and the sums of squares that they then have."""
-    if not request.standardize:
-        return None, squares
-    scale = np.sqrt(np.where(squares > 0, squares / divisor, 1))
+    scale = np.sqrt(squares / divisor)
+    scale[scale <= rounding] = np.inf
     return scale, squares / scale**2
 
 
@@ -95,13 +113,14 @@ class Problem:
     request: Request
     columns: ColumnMoments | None  # of the rows; None if a covariance was given in their place
     mean: Array  # the centre that is taken off
-    scale: Array | None  # what the centred columns are divided by
+    scale: Array | None  # what the centred columns are divided by; infinite for a constant one
     squares: Array  # the diagonal of the matrix that is decomposed
     total: float  # its trace
     divisor: float  # from its eigenvalues to variances
     most: int  # the components that the shape allows
     rank: int  # no more directions than this can have any variance
     input_epsilon: float
+    cancelled: float = 0  # in a deflated operator, the largest norm of the terms of a column
 
     @classmethod
     def of_columns(cls, columns: ColumnMoments, epsilon: float, request: Request) -> Self:
@@ -113,7 +132,17 @@ class Problem:
                 mean, squares = np.zeros_like(mean), squares + weight * np.abs(mean) ** 2
                 if not np.isfinite(squares.sum()):
                     raise ValueError("X is too large: its squares overflow float64. Rescale it.")
-        scale, squares = _standardized(squares, by, request)
+        scale = None
+        if request.standardize:
+            sizes = np.maximum(np.sqrt(squares / weight), abs(mean))
+            if (tiny := (sizes > 0) & (sizes < _TINY)).any():
+                raise ValueError(
+                    f"Column {tiny.argmax()} is too small to standardize: its squares underflow "
+                    "float64. Rescale it."
+                )
+            # Float64 is what sums and shares are worked out in, so it carries several roundings.
+            roundings = 4 if epsilon == EPSILON64 else 1
+            scale, squares = _standardized(squares, by, roundings / 2 * spacing(abs(mean), epsilon))
         total = float(np.add.reduce(squares))
         rank = min(count - request.center, int(np.count_nonzero(squares)))
         return cls(request, columns, mean, scale, squares, total, by, most, rank, epsilon)
@@ -126,7 +155,9 @@ class Problem:
     @classmethod
     def of_covariance(cls, cov: Array, mean: Array, request: Request) -> Self:
         check_count(request, len(cov))
-        scale, squares = _standardized(cov.diagonal().real, 1, request)
+        scale, squares = None, cov.diagonal().real
+        if request.standardize:
+            scale, squares = _standardized(squares, 1, 0)
         total, rank = float(squares.sum()), int(np.count_nonzero(squares))
         return cls(request, None, mean, scale, squares, total, 1, len(cov), rank, 0)
 
@@ -134,31 +165,65 @@ class Problem:
         """The size of the centre that was taken off, in the units that are decomposed."""
         return np.abs(self.mean if self.scale is None else self.mean / self.scale)
 
-    def wanted(self, all_values: Callable[[], Array]) -> int:
-        """How many eigenpairs the solver has to find."""
+    def bands(self) -> list[Array]:
+        """The columns that vary, in groups of one scale, the largest first."""
+        squares, bands = self.squares.copy(), []
+        while largest := squares.max():
+            bands.append(np.flatnonzero(squares > largest / _BAND))
+            squares[bands[-1]] = 0
+        return bands
+
+    def wanted(self, other_values: Callable[[], Array], found: Array | None = None) -> int:
+        """How many eigenpairs the solver has to find, those already `found` included."""
         keep = self.request.keep
         if isinstance(keep, float):
-            return min(self.rank, count_for_share(all_values(), self.total, keep))
+            values = other_values() if found is None else np.append(found, other_values())
+            return min(self.rank, count_for_share(values, self.total, keep))
         return min(self.rank, keep) if isinstance(keep, int) else self.rank
 
+    @property
+    def tolerance(self) -> float:
+        return SINGLE_TOLERANCE if self.input_epsilon >= EPSILON32 else _DOUBLE_TOLERANCE
+
+    def noise(self, values: Array, epsilon: float) -> float:
+        """The error of descending eigenvalues from products of that precision."""
+        largest = max(float(values[0]), 0) if len(values) else 0.0
+        if not self.cancelled:
+            return epsilon * largest
+        # Nothing could improve the largest value, so it is always trusted.
+        noise = epsilon * max(largest, self.cancelled * largest**0.5)
+        return min(noise, self.tolerance * largest / 2)
+
     def trusted(self, values: Array, epsilon: float) -> int:
-        """How many of the descending values are beyond doubt, from products of that precision."""
-        tolerance = SINGLE_TOLERANCE if self.input_epsilon >= EPSILON32 else _DOUBLE_TOLERANCE
-        if not len(values) or epsilon * values[0] <= tolerance * values[-1]:
-            return len(values)
-        return int(np.count_nonzero(epsilon * values[0] <= tolerance * values))
+        """How many of those values are beyond doubt."""
+        return int(np.count_nonzero(self.noise(values, epsilon) <= self.tolerance * values))
+
+    def settled(self, pairs: Eigenpairs, epsilon: float) -> bool:
+        """Whether all the values are beyond doubt, and their tail."""
+        if not len(values := pairs.values):
+            return True
+        noise = epsilon * values[0]
+        return noise <= self.tolerance * values[-1] and self.sure_of_tail(pairs.tail, noise)
+
+    def sure_of_tail(self, tail: float, noise: float) -> bool:
+        """Whether a trace less some eigenvalues, each with that error, has not cancelled."""
+        single = self.input_epsilon >= EPSILON32
+        return not tail or noise <= tail * (SINGLE_TOLERANCE if single else _TAIL_TOLERANCE)
+
+    def fits_single(self) -> bool:
+        """Whether float32 holds the products. Those of a relatively tiny column may vanish."""
+        assert self.columns is not None
+        scale = np.empty(0) if self.scale is None else self.scale[self.squares > 0]
+        return bool(
+            self.squares.max() > SMALLEST_SINGLE * self.columns.count
+            and self.total < LARGEST_SINGLE
+            and (np.abs(np.log(scale)) < np.log(LARGEST_SINGLE)).all()
+        )
 
     def operator(
         self, X: Matrix, weights: Array | None, *, single: bool, implicit: bool = False
     ) -> Centred:
         """The data as an operator, with float32 products if `single` and their range allows."""
-        assert self.columns is not None
-        if single:
-            unscaled = self.squares if self.scale is None else self.squares * self.scale**2
-            varied = unscaled[unscaled > 0]
-            single = bool(
-                (varied > SMALLEST_SINGLE * self.columns.count).all()
-                and max(self.total, varied.max(initial=0)) < LARGEST_SINGLE
-            )
+        single = single and self.fits_single()
         columns = self.columns if self.request.center else None
         return X.centred(weights, columns, self.scale, single=single, implicit=implicit)

@@ -93,7 +93,7 @@ def _solve(
     outline = np.array([diagonal, np.zeros(len(diagonal)), np.append(np.ones(k), counts)])
     total = float(variances.sum() + tail) * size
     problem = replace(problem, mean=mean + estimate.mean * divisors, scale=scale, total=total)
-    pairs = Eigenpairs(diagonal[:k], vectors, outline, complete=False)
+    pairs = Eigenpairs(diagonal[:k], vectors, outline, float(tail) * size)
     return Solution(problem, pairs, solution.solver), float(seen.mean())
 
 

@@ -7,36 +7,32 @@ import numpy as np
 from ..._base.types import Array
 from ..._linalg.solvers import Solution
 from ..._linalg.solvers.finish import components
-from ..._matrix.base import Matrix
 from ..._matrix.operand import result_type
 from .._rank.choice import Choice, count_kept
 from .model import Model
-from .tail import tail_variance
 
 _SINGLE = np.finfo(np.float32)
 
 
-def build_model(
-    solution: Solution,
-    choice: Choice,
-    input_type: np.dtype[Any],
-    X: Matrix | None = None,
-    weights: Array | None = None,
-) -> Model:
-    """Give the rows too, if they can be read again."""
+def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -> Model:
+    """The tail is a sum of positive terms, so it is as accurate as the solver's own."""
     problem, pairs = solution.problem, solution.pairs
     columns, scale, divisor = problem.columns, problem.scale, problem.divisor
-    total = float(pairs.values.sum()) if pairs.complete else problem.total
+    total = float(np.add.reduce(pairs.values)) + pairs.tail
     k = count_kept(choice, solution, total)
     values = pairs.values[:k]
     if len(values) < k:  # the null directions
         values = np.pad(values, (0, k - len(values)))
     vectors, variances = components(solution, k), values / divisor
-    tail = tail_variance(problem, values, vectors, total, input_type, X, weights) / divisor
+    tail = (float(np.add.reduce(pairs.values[k:])) + pairs.tail) / divisor
     pairs.outline[:2] /= divisor
+    if scale is not None:
+        scale = np.where(scale < np.inf, scale, 1)  # a constant column is left as it is
 
     dtype = result_type(input_type)
-    real = np.float32 if dtype.char in "fF" and _fit_in_single(variances, scale) else np.float64
+    real = (
+        np.float32 if dtype.char in "fF" and _fit_in_single(values, divisor, scale) else np.float64
+    )
     return Model(
         components=np.ascontiguousarray(vectors, dtype),
         mean=problem.mean.astype(dtype),
@@ -56,9 +52,10 @@ def build_model(
     )
 
 
-def _fit_in_single(variances: Array, scale: Array | None) -> bool:
-    """Whether float32 holds the variances; it need not, though it held the data."""
-    squares = variances[variances > 0]
+def _fit_in_single(values: Array, divisor: float, scale: Array | None) -> bool:
+    """Whether float32 holds variances and singular values; it need not, though it held the data."""
+    squares = np.concatenate([values / divisor, np.sqrt(values)])
+    squares = squares[squares > 0]
     if scale is not None:
         squares = np.append(squares, scale**2)
     return not squares.size or bool(_SINGLE.tiny <= squares.min() and squares.max() <= _SINGLE.max)

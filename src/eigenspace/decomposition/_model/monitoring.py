@@ -10,9 +10,10 @@ from ..._base.arguments import check_choice
 from ..._base.memory import require_memory
 from ..._base.threads import spans
 from ..._base.types import Array
+from ..._linalg.solvers.finish import outside_shares
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
-from ..._matrix.operand import working_type
+from ..._matrix.operand import EPSILON64, working_type
 from .model import Model
 from .tail import tail_spectrum
 
@@ -184,7 +185,17 @@ def _pearson(
 
 
 def _rounding_floor(model: Model) -> float:
-    """The Q that rounding alone can give, which is the limit when no variance was discarded."""
-    offset = np.linalg.norm(model.deviations(np.zeros(len(model.mean))))
-    epsilon = _ROUNDINGS * float(np.finfo(model.components.dtype).eps)
-    return float((epsilon * offset) ** 2 + epsilon**2 * len(model.mean) * model.total_variance)
+    """The Q that rounding alone can give, which is the limit when no variance was discarded.
+
+    A column's rounding is a residual only so far as its axis is outside the components.
+    """
+    components, d = model.components, len(model.mean)
+    shares = np.square(np.abs(components), dtype=np.float64)
+    variances = np.einsum("k,kj->j", model.explained_variance, shares)
+    offsets = np.abs(model.deviations(np.zeros(d)))
+    outside = np.maximum(outside_shares(components), EPSILON64**2)
+    epsilon = float(np.finfo(components.dtype).eps)
+    if model.tail_variance:  # which holds the rounding too, unless that was found to be null
+        return float((outside * (epsilon * offsets) ** 2).sum())
+    epsilon *= _ROUNDINGS
+    return float((outside * ((epsilon * offsets) ** 2 + epsilon**2 * d * variances)).sum())

@@ -1,0 +1,61 @@
+"""Every way to fit, against exact arithmetic, on tables that mix scales."""
+
+import functools
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import eigenspace as es
+from eigenspace._linalg.solvers import SOLVERS
+from tests.decomposition.mixed_tables import mixed_table, oracle
+
+
+def on_disk(X, k):
+    with h5py.File("table", "w", driver="core", backing_store=False) as file:
+        return es.PCA(k).fit(file.create_dataset("X", data=X))
+
+
+FITS = {name: lambda X, k, name=name: es.PCA(k, svd_solver=name).fit(X) for name in SOLVERS}
+FITS |= {"sparse": lambda X, k: es.PCA(k).fit(sparse.csr_array(X)), "on disk": on_disk}
+TOLERANCES = {np.float64: 1e-6, np.float32: 1e-4}
+
+
+@functools.cache
+def case(seed, n, dtype, ordinary):
+    X = mixed_table(seed, n, dtype, ordinary)
+    return X, oracle(X)
+
+
+def check(pca, X, truth):
+    k, tolerance = pca.n_components_, TOLERANCES[X.dtype.type]
+    real = truth.variances > truth.floors
+    assert real.all(), "choose a table with no variance at its rounding"
+    variances, tail = truth.variances[:k], truth.variances[k:].sum()
+    rank = len(variances)
+    assert_allclose(pca.explained_variance_[:rank], variances, rtol=tolerance)
+    assert_array_equal(pca.explained_variance_[rank:], 0)
+    assert_allclose(pca.expected_error(), tail, rtol=tolerance)
+    assert_allclose(pca.noise_variance_, tail / max(min(X.shape) - k, 1), rtol=tolerance)
+
+    components = pca.components_.astype(float)
+    assert_allclose(components @ components.T, np.eye(k), atol=tolerance)
+    signs = np.sign((components[:rank] * truth.components[:k]).sum(axis=1))
+    errors = components[:rank] * signs[:, None] - truth.components[:k]
+    assert np.abs(errors).max() < 10 * tolerance
+    # A tiny error on a huge column can still swamp the scores, so these are held to it as well.
+    stored = np.finfo(X.dtype).eps * np.abs(truth.components[:k]) @ X.std(axis=0, dtype=float)
+    moved = (X @ errors.T).std(axis=0)
+    assert (moved < 10 * tolerance * np.sqrt(variances) + 10 * stored).all()
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(("n", "ordinary"), [(80, 5), (10, 14)])
+@pytest.mark.parametrize("fit", FITS)
+def test_variances_components_and_tail(fit, n, ordinary, dtype):
+    for seed in range(12):
+        X, truth = case(seed, n, dtype, ordinary)
+        for k in (1, 2, 4, min(X.shape) - 1, None):
+            check(FITS[fit](X, k), X, truth)
