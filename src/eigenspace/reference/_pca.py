@@ -47,9 +47,10 @@ def pca(
     """The leading eigenvalues and eigenvectors of the covariance of the rows.
 
     A direction is null if the rounding of the input, or of the arithmetic, can explain its
-    variance. Null components have variance 0; they are the coordinate axes, in order,
-    orthogonalised against the earlier components. The largest entry of every component is real
-    and positive; among entries equal to rounding, the first.
+    variance. The arithmetic is a plain SVD, which errs by a share of the largest singular value.
+    Null components have variance 0; they are the coordinate axes, in order, orthogonalised against
+    the earlier components. The largest entry of every component is real and positive; among
+    entries equal to rounding, the first.
 
     Parameters
     ----------
@@ -81,13 +82,22 @@ def pca(
     w = np.ones(n) if weights is None else double(weights)
     mean, rows, weight = weighted_deviations(X, w, center)
     rows = rows / np.sqrt(weight - ddof)
-    scale = np.linalg.norm(rows, axis=0) if standardize else np.ones(d)
-    scale[scale == 0] = 1
+    steps = double(np.spacing(np.abs(X))) if input_epsilon else np.zeros((n, d))
+    one_rounding = np.average(steps**2, axis=0, weights=w) / 4
+    scale = np.ones(d)
+    if standardize:
+        scale = np.linalg.norm(rows, axis=0)
+        constant = scale <= np.sqrt(one_rounding) * (4 if input_epsilon == _EPSILON else 1)
+        scale[constant], rows[:, constant] = 1, 0
+    spreads = np.linalg.norm(rows, axis=0) / scale
 
     _, singular_values, directions = np.linalg.svd(rows / scale, full_matrices=False)
-    variances = singular_values**2
+    variances, shares = singular_values**2, np.abs(directions) ** 2 * (spreads > 0)
     mean_squares = np.average(np.abs(double(X) / scale) ** 2, axis=0, weights=w)
-    input_noise = input_epsilon**2 * (np.abs(directions) ** 2 @ mean_squares)
+    several_roundings = np.minimum(
+        input_epsilon**2 * (shares @ mean_squares), 1e-7 * (np.abs(directions) @ spreads) ** 2
+    )
+    input_noise = np.maximum(shares @ (one_rounding / scale**2), several_roundings)
     live = variances > input_noise + (10 * d * _EPSILON) ** 2 * variances[0]
 
     k = n_components or min(d, max(int(np.count_nonzero(w)), int(weight)))

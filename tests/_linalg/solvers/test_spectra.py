@@ -61,7 +61,7 @@ def test_one_collinear_float32_column_is_null(solver):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_null_direction_does_not_displace_a_smaller_real_one(solver):
     rng = np.random.default_rng(0)
-    X = (rng.normal(size=(400, 3)) * [4, 1e-2, 1e-3] + [1e8, 0, 0]).astype(np.float32)
+    X = (rng.normal(size=(400, 3)) * [2.5, 1e-2, 1e-3] + [1e8, 0, 0]).astype(np.float32)
     found = PCA(1, svd_solver=solver).fit(X)
     assert found.explained_variance_[0] > 0
     assert_allclose(found.explained_variance_, reference.pca(X, 1).variances, rtol=1e-5)

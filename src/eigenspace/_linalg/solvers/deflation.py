@@ -125,7 +125,7 @@ class _Rest:
 
         # The diagonal of Q C Qᴴ, whose terms are all of the size of the column's own.
         products, normals = data.normal(turn.steps)[0], turn.normals
-        inner = combinations(inner_products(products, turn.steps).conj(), normals)
+        inner = combinations(inner_products(products, turn.steps), normals)
         squares = self.squares + np.einsum("kj,kj->j", normals.conj(), inner - 2 * products).real
         live = self.squares > 0
         live[turn.pivots] = False

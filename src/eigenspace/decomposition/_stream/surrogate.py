@@ -48,11 +48,6 @@ class Surrogate(DenseMatrix):
     ) -> Centred:
         return DenseMatrix(self.values).centred(None, None, scale)
 
-    def residual_norms(
-        self, W: Array, shift: Array | None = None, scale: Array | None = None
-    ) -> Array:
-        return DenseMatrix(self.values).residual_norms(W, None, scale)
-
     def sample(self, count: int) -> Array:
         return np.empty((0, self.shape[1]))
 
@@ -61,6 +56,6 @@ def model_of(stream: Stream, request: Request, choice: Choice) -> Model:
     """The model that `PCA` would fit to the rows of the stream."""
     if not stream.folded:
         rows, weights = stream.held_rows()
-        return build_model(solve(rows, request, weights), choice, stream.dtype, rows, weights)
+        return build_model(solve(rows, request, weights), choice, stream.dtype)
     rows = Surrogate(stream.fold(), request.center)
-    return build_model(solve_directly(rows, request), choice, stream.dtype, rows)
+    return build_model(solve_directly(rows, request), choice, stream.dtype)
