@@ -3,6 +3,7 @@
 import contextlib
 import ctypes.util
 import platform
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -157,6 +158,20 @@ def test_a_build_that_does_not_fit_leaves_the_model_working(model, d, monkeypatc
     model.fit(X)
     for _ in range(2):
         assert_exact(model, X, X[:300], 2)
+
+
+@pytest.mark.parametrize(("dtype", "metric", "width"), [("f4", "cosine", 8), ("u1", "l2", 4)])
+def test_a_tree_holds_one_converted_copy(dtype, metric, width):
+    X = np.random.default_rng(0).integers(1, 256, (100_000, 6)).astype(dtype)
+    model = NearestNeighbors(algorithm="kd_tree", metric=metric)
+    model.fit(X[:9])  # whatever is imported on the way
+    tracemalloc.start()
+    try:
+        model.fit(X)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < X.nbytes + 1.9 * width * X.size
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ sentinel or a far cluster could widen. `_kernels/kdtree_layout.pxd` describes th
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -31,6 +31,18 @@ _PROBES, _BUILD_COST = 16, 25
 # A thread's two lists of candidates and its sort keys, for each candidate.
 _CANDIDATE_BYTES = 48
 _NODE = 2  # where a child's four integers have its node
+
+
+class RowSource(Protocol):
+    """An array of points, or something that makes the chosen rows of one when asked."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, chosen: Any, /) -> Any: ...
 
 
 class _Arrays(NamedTuple):
@@ -81,7 +93,7 @@ def _split_top(values: Array, rows: Array, threads: int) -> dict[_Range, list[_R
     return top
 
 
-def _build(points: Array) -> _Arrays:
+def _build(points: RowSource) -> _Arrays:
     """The same tree on any number of threads."""
     n, d = points.shape
     threads = threads_for(n * _POINT_WORK)
@@ -144,12 +156,12 @@ class KDTree:
     type, or None for the points themselves. `allowed` is a mask over the points.
     """
 
-    def __init__(self, points: Array, manhattan: bool = False) -> None:
-        if not 0 < len(points) <= MOST_POINTS:
-            raise ValueError(f"A k-d tree holds 1 to {MOST_POINTS:,} points, not {len(points):,}.")
+    def __init__(self, points: RowSource, manhattan: bool = False) -> None:
+        if not 0 < (n := points.shape[0]) <= MOST_POINTS:
+            raise ValueError(f"A k-d tree holds 1 to {MOST_POINTS:,} points, not {n:,}.")
         self._adopt(points, _build(points), manhattan)
 
-    def _adopt(self, points: Array, arrays: _Arrays, manhattan: bool) -> None:
+    def _adopt(self, points: RowSource, arrays: _Arrays, manhattan: bool) -> None:
         self._points, self._arrays, self._manhattan = points, arrays, manhattan
         self._tree = kdtree.Tree(*arrays, manhattan)
         self._n, self._d = points.shape
@@ -169,7 +181,7 @@ class KDTree:
         return self._arrays._asdict()
 
     @classmethod
-    def from_state(cls, points: Array, manhattan: bool, state: Mapping[str, Array]) -> Self:
+    def from_state(cls, points: RowSource, manhattan: bool, state: Mapping[str, Array]) -> Self:
         """The tree whose `state` this is. It reads the arrays in place, and checks all of them."""
         n, d = points.shape
         count = state["nodes"].size // (FAN * 4) if "nodes" in state else 0
@@ -181,7 +193,7 @@ class KDTree:
         }
         if count and {name: (a.shape, a.dtype) for name, a in state.items()} == layout:
             arrays = _Arrays(*(np.require(state[name], requirements=["C", "A"]) for name in layout))
-            if kdtree_build.verify(points, *arrays):
+            if kdtree_build.verify(points[:], *arrays):
                 tree = cls.__new__(cls)
                 tree._adopt(points, arrays, manhattan)
                 return tree
@@ -200,7 +212,7 @@ class KDTree:
     ) -> tuple[Array, Array]:
         """Distances and rows of the `k` nearest points, as (m, k) tables, in order."""
         asking = self._points if queries is None else queries
-        m = len(asking)
+        m = asking.shape[0]
         require_memory(16 * m * k, "The table of neighbours")
         distances, rows = np.empty((m, k)), np.empty((m, k), np.int64)
         if not k:
@@ -219,15 +231,15 @@ class KDTree:
                 rows[part] = kept[rows[part]]
         return distances, rows
 
-    def _mask_is_costly(self, queries: Array, k: int, allowed: Array) -> bool:
+    def _mask_is_costly(self, queries: RowSource, k: int, allowed: Array) -> bool:
         """Whether a tree of the allowed points would pay, as when a mask empties a whole region."""
-        if len(queries) < 4 * _PROBES:
+        if (m := queries.shape[0]) < 4 * _PROBES:
             return False
-        probes = queries[np.linspace(0, len(queries) - 1, _PROBES).astype(np.intp)]
-        wasted = len(queries) * (self.work(probes, k, allowed) - self.work(probes, k))
+        probes = queries[np.linspace(0, m - 1, _PROBES).astype(np.intp)]
+        wasted = m * (self.work(probes, k, allowed) - self.work(probes, k))
         count = int(np.count_nonzero(allowed))
-        size = 2 * self.bytes_needed(count, self._d, self._points.itemsize)
-        held = self.nbytes + self._points.nbytes + 16 * len(queries) * k
+        size = 2 * self.bytes_needed(count, self._d, self._points.dtype.itemsize)
+        held = self.nbytes + self._arrays.values.nbytes + 16 * m * k
         return wasted > _BUILD_COST * count + self._n and size + held < memory_limit()
 
     def within(

@@ -15,19 +15,27 @@ from .scan import Scan
 from .store import Points
 
 
-def _coordinates(points: Points) -> Array:
-    if points.metric.normalised:
-        rows = points.as_ranked()
-        if (zeros := points.without_direction()) is not None:
-            rows[zeros, 0] = 1  # at the sphere's centre, a query would meet every point
+class _Coordinates:
+    """Rows as the tree reads them. They are converted on demand, so that only it holds a copy."""
+
+    def __init__(self, points: Points) -> None:
+        self._points, self.shape = points, points.values.shape
+        size = 8 if points.metric.normalised else max(4, points.values.itemsize)
+        self.dtype = np.dtype(f"f{size}")
+
+    def __getitem__(self, chosen: Array | slice) -> Array:
+        if not self._points.metric.normalised:
+            return widened(self._points.values[chosen]).astype(self.dtype, copy=False)
+        rows = self._points.as_ranked(chosen)
+        if self._points.norms is not None:
+            # At the sphere's centre, a zero query would meet every point.
+            rows[self._points.norms[chosen] == 0, 0] = 1
         return rows
-    values = widened(points.values)
-    return values if values.itemsize >= 4 else values.astype(np.float32)
 
 
 class NarrowTree:
     def __init__(self, points: Points, state: Mapping[str, Array] | None = None) -> None:
-        self._points, values = points, _coordinates(points)
+        self._points, values = points, _Coordinates(points)
         manhattan = points.metric.term == ABSOLUTES
         if state is None:
             self._tree = KDTree(values, manhattan)
@@ -42,9 +50,8 @@ class NarrowTree:
 
     @staticmethod
     def bytes_needed(points: Points) -> int:
-        size = 8 if points.metric.normalised else max(4, points.values.itemsize)
         n, d = points.values.shape
-        return int(n * d * size + KDTree.bytes_needed(n, d, size))
+        return KDTree.bytes_needed(n, d, _Coordinates(points).dtype.itemsize)
 
     def state(self) -> dict[str, Array]:
         return self._tree.state()
@@ -55,7 +62,7 @@ class NarrowTree:
     def measure(self, job: Job) -> None:
         """Set `query_cost` from the points that this job's queries meet."""
         k, d = min(job.k, len(self._points)), self._points.values.shape[1]
-        queries = _coordinates(job.queries)
+        queries = _Coordinates(job.queries)[:]
         met = self._tree.work(queries, k)
         self.query_cost = 1000 + 60 * k + met * costs.kd_point(d, queries.itemsize)
 
@@ -63,7 +70,7 @@ class NarrowTree:
         zeros = job.queries.without_direction()
         if zeros is not None and job.bounds[zeros].max() > -np.inf:
             return Scan(self._points).search(job)
-        queries = None if job.queries is self._points else _coordinates(job.queries)
+        queries = None if job.queries is self._points else _Coordinates(job.queries)[:]
         if isinstance(job, NearestJob):
             return Matches.from_table(*self._tree.nearest(queries, job.k, job.allowed))
         return self._tree.within(queries, job.bounds, job.allowed, with_distances=job.with_sums)
