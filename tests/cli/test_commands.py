@@ -170,3 +170,11 @@ def test_running_the_package_passes_on_the_status(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr == f"eigenspace: error: There are no pictures in {tmp_path}.\n"
+
+
+def test_a_model_is_not_saved_over_one_of_its_pictures(run, people, tmp_path):
+    picture = next(tmp_path.rglob("*.png"))
+    before = picture.read_bytes()
+    status, _, err = run("faces", "train", picture.parents[1], picture)
+    assert (status, picture.read_bytes()) == (1, before)
+    assert "is one of the pictures" in err

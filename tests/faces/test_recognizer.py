@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -158,10 +159,11 @@ def test_enroll_and_forget(method):
 
 @both_methods
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
-def test_a_picture_has_the_same_answer_alone_and_in_any_batch(method, dtype, isa):
+@pytest.mark.parametrize("k", [2, 9, 13, 96])
+def test_a_picture_has_the_same_answer_alone_and_in_any_batch(method, dtype, k, isa):
     images = np.random.default_rng(0).integers(0, 256, (200, 25, 25)).astype(dtype)
     labels = np.arange(200) % 9
-    model = es.FaceRecognizer(9, method=method, threshold=0).fit(images[:97], labels[:97])
+    model = es.FaceRecognizer(k, method=method, threshold=0).fit(images[:97], labels[:97])
     together = model.identify(images).distances
     for part in (slice(96, 97), slice(98, 101), slice(3, 100), slice(6, 199)):
         assert_array_equal(model.identify(images[part]).distances, together[part])
@@ -271,3 +273,25 @@ def test_pillow_images_are_read_as_their_files_would_be():
     assert sideways.size == SHAPE  # The caller's image is still on its side.
     with pytest.raises(ValueError, match=r"Picture 1 has shape \(3, 3\)"):
         model.predict([palette, Image.new("L", (3, 3))])
+
+
+@pytest.mark.parametrize(
+    "container", [iter, deque, pd.Series, lambda x: dict(enumerate(x)).values()]
+)
+def test_pictures_and_new_labels_in_other_collections(container):
+    images, labels = pictures(range(6), 4)
+    inverted = [Image.fromarray(255 - image) for image in images]
+    for image in inverted:
+        image.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
+    model = fitted()
+    assert_array_equal(model.identify(container(inverted)).distances[:, 0], np.zeros(len(labels)))
+    model.enroll(pictures([7, 8], 1)[0], container([7, 8]))
+    assert model.classes_.tolist() == [*range(6), 7, 8]
+
+
+def test_a_path_may_be_missing_but_is_no_picture():
+    images, labels = pictures(range(2), 2)
+    model = es.FaceRecognizer().fit(images, labels, paths=pd.Series(["a", np.nan, "c", pd.NA]))
+    assert model.identify(images, 1).paths[:, 0].tolist() == ["a", None, "c", None]
+    with pytest.raises(TypeError, match="load_images"):
+        model.predict("a.png")

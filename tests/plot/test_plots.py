@@ -288,3 +288,27 @@ def test_monitoring(ax):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call(es.PCA(2).fit(X))
+
+
+def test_many_dates_with_a_time_zone_get_a_colour_bar():
+    days = pd.Series(pd.date_range("2020", periods=60, tz="Europe/Paris"))
+    for labels in (days, days.dt.date):
+        ax = Figure().add_subplot()
+        es.plot.scores(es.PCA(2).fit(X), X, labels, ax=ax)
+        assert (len(ax.figure.axes), ax.get_legend()) == (2, None)
+
+
+def test_thousands_of_classes_are_drawn_in_a_few_groups(ax):
+    rows = np.tile(X, (50, 1))
+    es.plot.scores(es.PCA(2).fit(X), rows, np.arange(3000), ax=ax)
+    assert len(ax.collections) <= 100
+    assert sum(len(points.get_offsets()) for points in ax.collections) == 3000
+    assert ax.get_legend().get_title().get_text() == "first 20 of 3000"
+
+
+def test_a_model_without_a_mean_is_refused_where_one_is_needed(ax):
+    svd = es.TruncatedSVD(2).fit(X)
+    for draw in (es.plot.scores, es.plot.errors, es.plot.monitoring, es.plot.compression):
+        with pytest.raises(ValueError, match="needs a fitted PCA"):
+            draw(svd, X, ax=ax)
+    assert len(es.plot.components(svd, ax=ax).lines) == 2

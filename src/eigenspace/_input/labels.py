@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator, MappingView
 from numbers import Integral, Number
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._base.types import Array
 from .arrays import loaded, raise_not_finite, read_cells, read_items, read_numbers
-from .containers import is_sparse
+from .containers import is_instance, is_sparse
 from .encoder import Labels, stacked
 from .frames import frame_columns
 
@@ -84,6 +85,14 @@ def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
             "regression target. Pass such labels as text."
         )
     return labels
+
+
+def holds_many(y: Any) -> bool:
+    """Whether `y` is several labels. Text and tuples are one."""
+    is_array = len(getattr(y, "shape", ())) > 0 or is_instance(
+        y, "pyarrow", "Array", "ChunkedArray"
+    )
+    return is_array or isinstance(y, list | deque | range | MappingView | Iterator)
 
 
 def is_gap(label: Any) -> bool:

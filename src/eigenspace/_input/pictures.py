@@ -6,12 +6,14 @@ depth that the file declares, and floats stay as they are. Pillow is imported on
 
 import os
 import sys
+from collections import deque
+from collections.abc import Iterator, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.types import Array
-from .arrays import read_numbers
+from .arrays import is_plain, read_numbers
 from .containers import is_instance
 
 # TIFF tags, and the values of them that change what a sample means.
@@ -34,8 +36,13 @@ class Grey(NamedTuple):
 
 
 def read_pictures(images: Any) -> Array:
-    """An array, a Pillow image or a list of either as one array of numbers."""
-    is_list = isinstance(images, list | tuple)
+    """An array, a Pillow image or a collection of either as one array of numbers."""
+    if is_plain(images):
+        return images
+    if isinstance(images, str | os.PathLike):
+        raise TypeError(f"images must be pictures, not the name {images!r}. Use load_images.")
+    holds_objects = getattr(images, "dtype", None) == np.dtype(object) and images.ndim == 1
+    is_list = holds_objects or isinstance(images, list | tuple | deque | ValuesView | Iterator)
     items = list(images) if is_list else [images]
     first_of_kind: dict[bool, object] = {}
     for at, item in enumerate(items):

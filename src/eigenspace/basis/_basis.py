@@ -98,7 +98,7 @@ class Basis(Saveable):
         pca : fitted PCA or IncrementalPCA
             Later changes to it do not reach the basis.
         """
-        if not hasattr(pca, "components_"):
+        if not (hasattr(pca, "components_") and hasattr(pca, "mean_")):
             raise ValueError(f"from_pca needs a fitted PCA, not {pca!r}.")
         scale = getattr(pca, "scale_", None)
         return cls._make(

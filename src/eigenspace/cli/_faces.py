@@ -26,6 +26,8 @@ def read_folder(options: Namespace) -> Images:
 def train(options: Namespace) -> Report:
     """Fit a recogniser to a folder and save it."""
     images, labels, paths = read_folder(options)
+    if options.model.exists() and any(map(options.model.samefile, paths)):
+        raise ValueError(f"{options.model} is one of the pictures. Name a file for the model.")
     if len(set(labels)) < 2 and options.threshold is None:
         raise ValueError(
             f"Every picture has the label '{labels[0]}', so every answer would be that. "
@@ -66,7 +68,7 @@ def identify(options: Namespace) -> Report:
     if not paths:
         raise ValueError(f"There are no pictures in {', '.join(map(str, options.pictures))}.")
 
-    found, limit = model.identify(images, options.top), model.threshold_
+    found, answers = model.identify(images, options.top), model.predict(images)
     data, rows = [], [["picture", "answer", "nearest", "distance", "off face space", "match"]]
     for at, path in enumerate(paths):
         matches = [
@@ -75,7 +77,7 @@ def identify(options: Namespace) -> Report:
                 *(field[at].tolist() for field in found[:4]), strict=True
             )
         ]
-        known = limit is None or matches[0]["distance"] <= limit
+        known = answers[at] in {found.labels[at, 0]}
         answer, outside = matches[0]["label"] if known else None, float(found.face_distance[at])
         data.append(
             {"picture": str(path), "label": answer, "face_distance": outside, "matches": matches}

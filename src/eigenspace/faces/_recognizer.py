@@ -12,7 +12,7 @@ from .._base.estimator import Classifier
 from .._base.locks import writing
 from .._base.types import Array
 from .._input.encoder import encode, joined
-from .._input.labels import check_length, label_array, label_values, read_targets
+from .._input.labels import check_length, holds_many, label_array, label_values, read_targets
 from .._input.pictures import read_pictures
 from ..decomposition import PCA
 from ._calibration import calibrate
@@ -213,11 +213,11 @@ class FaceRecognizer(Classifier):
         Parameters
         ----------
         images : array of shape (n, height, width) or (height, width)
-        label : hashable value, or a list or array of n
+        label : hashable value, or a list, array or iterator of n
             A new person or a known one.
         paths : sequence of n paths or names, optional
         """
-        is_many = isinstance(label, list | range) or len(getattr(label, "shape", ())) > 0
+        is_many = holds_many(label)
         with writing(self):
             gallery = self._fitted()
             rows, _ = _rows(gallery, images)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.arguments import check_integer, check_number
 from .._base.types import Array
-from .._input.labels import check_length, label_values
+from .._input.labels import check_length, is_gap, label_values
 from .._storage.codec import FORMAT_2
 from ..decomposition import PCA
 from ..neighbors import Index
@@ -82,7 +82,9 @@ def restored_gallery(state: dict[str, Any]) -> Gallery:
 def read_paths(paths: Paths, count: int) -> Array:
     """A string or None for each of `count` pictures."""
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    names = [None] * count if given is None else [p if p is None else os.fsdecode(p) for p in given]
+    names = (
+        [None] * count if given is None else [None if is_gap(p) else os.fsdecode(p) for p in given]
+    )
     if len(names) != count:
         raise ValueError(f"paths has {len(names)} entries for {count} pictures.")
     return np.array(names, dtype=object)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 from numbers import Number
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,41 +39,44 @@ def colour_groups(ax: Axes, labels: Any, count: int) -> list[Group]:
         return [Group(np.ones(count, bool), cycle[0])]
     values = check_length(label_values(labels, "labels", single=True), count, "labels")
     known = np.array([not is_gap(value) for value in values], bool)
-    values, named = label_array(values[known]), {}
-    if _is_quantity(values):
-        groups = [Group(known, _colour_bar(ax, values, series_name(labels)))]
+    values, names = label_array(values[known]), []
+    if (numbers := _quantities(values)) is not None:
+        groups = [Group(known, _colour_bar(ax, numbers, series_name(labels)))]
     else:
         classes, codes = encode(values)
-        for rank, code in enumerate(_natural_order(classes, ordered_categories(labels))):
-            mask, (lap, at) = known.copy(), divmod(rank, len(cycle))
-            mask[known] = codes == code
-            named[code] = classes[code], Group(mask, cycle[at], _MARKERS[lap % len(_MARKERS)])
-        groups = [group for _, group in named.values()]
+        order = _natural_order(classes, ordered_categories(labels))
+        names, styles = list(classes[order]), np.full(count, -1)
+        # Classes that look alike are drawn together, however many there are.
+        styles[known] = np.argsort(order)[codes] % (len(cycle) * len(_MARKERS))
+        groups = [
+            Group(styles == at, cycle[at % len(cycle)], _MARKERS[at // len(cycle)])
+            for at in range(styles.max() + 1)
+        ]
+    keys = [groups[at % len(groups)] for at in range(min(len(names), MOST_NAMES))]
     if not known.all():
         groups.append(Group(~known, colors.to_rgba("0.7")))
-        named[-1] = "(missing)", groups[-1]
-    if named:
-        handles = [
-            lines.Line2D([], [], c=g.colour, marker=g.marker, ls="") for _, g in named.values()
-        ]
-        legend(ax, handles, [name for name, _ in named.values()], series_name(labels))
+        keys, names = [*keys, groups[-1]], [*names, "(missing)"]
+    if names:
+        handles = [lines.Line2D([], [], c=g.colour, marker=g.marker, ls="") for g in keys]
+        legend(ax, handles, names, series_name(labels))
     return groups
 
 
-def _is_quantity(values: Array) -> bool:
-    """Integers are classes, however many. Floats and dates are, if they are few and whole."""
+def _quantities(values: Array) -> Array | None:
+    """`values` as floats or dates; None if they are classes: integers, or few and whole."""
     if values.dtype.kind == "O" and all(isinstance(value, Number) for value in values):
         values = np.array(values.tolist())
-    if values.dtype.kind == "f" and (values != values.round()).any():
-        return True
-    return values.dtype.kind in "fM" and len(np.unique(values)) > MOST_NAMES
+    is_date = values.dtype.kind == "M" or all(isinstance(v, datetime.date) for v in values)
+    has_fractions = values.dtype.kind == "f" and (values != values.round()).any()
+    is_many = (is_date or values.dtype.kind == "f") and len(set(values.tolist())) > MOST_NAMES
+    return values if has_fractions or is_many else None
 
 
 def _colour_bar(ax: Axes, values: Array, name: str) -> Any:
     """Draw the bar, and give the colour of each value."""
     from matplotlib import cm, dates
 
-    is_date = values.dtype.kind == "M"
+    is_date = values.dtype.kind != "f"
     calendar: Any = dates  # which has no type annotations
     numbers = calendar.date2num(values) if is_date else values.astype(float)
     scale = cm.ScalarMappable()

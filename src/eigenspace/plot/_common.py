@@ -40,9 +40,9 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
 
 def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[Any], title: str = "") -> None:
     """A legend beside the axes. One that is too long to read is cut short, and says so."""
-    if len(handles) > MOST_NAMES:
-        title = f"{title}\nfirst {MOST_NAMES} of {len(handles)}".strip()
     shown = handles[:MOST_NAMES]
+    if len(names) > len(shown):
+        title = f"{title}\nfirst {len(shown)} of {len(names)}".strip()
     # The names go in afterwards because a legend leaves out those that start with `_`.
     box = ax.legend(
         shown,
@@ -81,9 +81,9 @@ def whole_ticks(ax: Axes) -> None:
     ax.locator_params(axis="x", integer=True)
 
 
-def pca_of(model: Any) -> Any:
-    """The fitted PCA that `model` is or holds."""
-    if not hasattr(pca := getattr(model, "pca_", model), "components_"):
+def pca_of(model: Any, needs: str = "mean_") -> Any:
+    """The fitted PCA that `model` is or holds. A `TruncatedSVD` has all but the mean."""
+    if not hasattr(pca := getattr(model, "pca_", model), "components_") or not hasattr(pca, needs):
         raise ValueError(f"This plot needs a fitted PCA or FaceRecognizer, not {model!r}.")
     return pca
 

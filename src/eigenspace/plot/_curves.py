@@ -40,7 +40,7 @@ def spectrum(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> es.plot.spectrum(es.PCA().fit([[0, 1], [1, 3], [2, 4]])).get_ylabel()
     'Share of variance'
     """
-    shares = pca_of(model).explained_variance_ratio_
+    shares = pca_of(model, "explained_variance_ratio_").explained_variance_ratio_
     numbers = np.arange(1, len(shares) + 1)
     ax = axes(ax)
     total = ax.twinx()
@@ -69,7 +69,7 @@ def components(
         By default those that the model was fitted with. Numbers in order, such as wavelengths,
         become the horizontal scale.
     """
-    pca = pca_of(model)
+    pca = pca_of(model, "components_")
     traces = pca.components_[: leading(pca, count)].real
     texts, places = feature_texts(pca, names, traces.shape[1]), np.arange(traces.shape[1])
     with contextlib.suppress(ValueError):
