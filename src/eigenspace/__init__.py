@@ -32,13 +32,14 @@ from typing import TYPE_CHECKING
 
 from ._config import show_config
 from ._load import load
-from .decomposition import PCA, Covariance, IncrementalPCA, TruncatedSVD
+from .decomposition import PCA
 
 # These are imported on first use, to keep `import eigenspace` quick.
 if TYPE_CHECKING:
     from . import plot, reference
     from ._accelerate import accelerate
     from .basis import Basis
+    from .decomposition import Covariance, IncrementalPCA, TruncatedSVD
     from .faces import FaceRecognizer, load_images
     from .neighbors import (
         Index,
@@ -56,32 +57,22 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
-            return globals()[name]
         if name in ("basis", "faces", "neighbors", "plot", "reference"):
             return importlib.import_module(f".{name}", __name__)
+        if name in __all__:
+            home = importlib.import_module(_HOMES.get(name, ".neighbors"), __name__)
+            return globals().setdefault(name, getattr(home, name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
+# The other names are in `neighbors`.
 _HOMES = {
+    **dict.fromkeys(["Covariance", "IncrementalPCA", "TruncatedSVD"], ".decomposition"),
+    **dict.fromkeys(["FaceRecognizer", "load_images"], ".faces"),
     "Basis": ".basis",
-    "FaceRecognizer": ".faces",
-    "load_images": ".faces",
-    "Index": ".neighbors",
-    "KNeighborsClassifier": ".neighbors",
-    "KNeighborsRegressor": ".neighbors",
-    "KNeighborsTransformer": ".neighbors",
-    "LocalOutlierFactor": ".neighbors",
-    "NearestNeighbors": ".neighbors",
-    "RadiusNeighborsClassifier": ".neighbors",
-    "RadiusNeighborsRegressor": ".neighbors",
-    "RadiusNeighborsTransformer": ".neighbors",
-    "kneighbors_graph": ".neighbors",
-    "radius_neighbors_graph": ".neighbors",
     "accelerate": "._accelerate",
 }
 

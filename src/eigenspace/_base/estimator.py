@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._input.arrays import is_plain, read_rows, read_weights
+from .._input.arrays import is_plain, read_rows
 from .._input.frames import feature_names
-from .._input.labels import read_responses
 from .._input.output import CONTAINERS, as_frame
 from .._storage.codec import Saveable
 from .._storage.pickling import is_ours
@@ -264,54 +263,6 @@ class Classifier(Estimator):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "classifier"
         tags.classifier_tags = ClassifierTags()
-        tags.target_tags.required = True
-        return tags
-
-
-class Regressor(Estimator):
-    """An estimator that predicts numbers."""
-
-    def predict(self, X: Any) -> Array:
-        raise NotImplementedError
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the variance of `y` that the predictions explain; at most 1.
-
-        Several outputs count equally. A constant one scores 1 if it is predicted exactly, else 0.
-
-        Parameters
-        ----------
-        X : array-like of shape (m, d)
-        y : array-like of shape (m,) or (m, n_outputs)
-        sample_weight : array-like of shape (m,), optional
-
-        Returns
-        -------
-        float
-            NaN, with a warning, for a single row.
-        """
-        predicted = self.predict(X)
-        m = len(predicted)
-        predicted, truth = predicted.reshape(m, -1), read_responses(y, m).reshape(m, -1)
-        if truth.shape != predicted.shape:
-            raise ValueError(f"y has {truth.shape[1]} outputs, not {predicted.shape[1]}.")
-        if m < 2:
-            warnings.warn("R^2 score is not well-defined with less than two samples.", stacklevel=2)
-            return np.nan
-        truth, weights = truth.astype(np.float64), read_weights(sample_weight, m)
-        error = np.average((truth - predicted) ** 2, 0, weights)
-        # Measured from a row that counts, a constant has a variance of exactly zero.
-        truth -= truth[0 if weights is None else weights.argmax()].copy()
-        variance = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
-        unexplained = np.divide(error, variance, out=np.sign(error), where=variance > 0)
-        return float(1 - unexplained.mean())
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import RegressorTags
-
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor"
-        tags.regressor_tags = RegressorTags()
         tags.target_tags.required = True
         return tags
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._input.containers import is_sparse
-from .backed import BackedMatrix
 from .base import Matrix
 from .dense import DenseMatrix, DiskMatrix
 from .sparse import SparseMatrix
@@ -18,7 +17,11 @@ def as_matrix(rows: Any) -> Matrix:
         return DenseMatrix(rows)
     if is_sparse(rows):
         return SparseMatrix(rows)
-    return DiskMatrix(rows) if getattr(rows, "nnz", None) is None else BackedMatrix(rows)
+    if getattr(rows, "nnz", None) is None:
+        return DiskMatrix(rows)
+    from .backed import BackedMatrix  # Few need it, and it is slow to import.
+
+    return BackedMatrix(rows)
 
 
 def concatenate(parts: list[Matrix], axis: int = 0) -> Matrix:

@@ -8,9 +8,23 @@ _stream/    rows that arrive in batches
 _missing/   rows with gaps
 """
 
-from ._covariance import Covariance
-from ._incremental import IncrementalPCA
+import importlib
+from typing import TYPE_CHECKING
+
 from ._pca import PCA
-from ._truncated_svd import TruncatedSVD
 
 __all__ = ["PCA", "Covariance", "IncrementalPCA", "TruncatedSVD"]
+
+# These are imported on first use, to keep `import eigenspace` quick.
+_HOMES = {"Covariance": "._covariance", "IncrementalPCA": "._incremental"}
+_HOMES["TruncatedSVD"] = "._truncated_svd"
+if TYPE_CHECKING:
+    from ._covariance import Covariance
+    from ._incremental import IncrementalPCA
+    from ._truncated_svd import TruncatedSVD
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)

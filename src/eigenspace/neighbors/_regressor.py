@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.estimator import Regressor
 from .._base.prefix import Prefix
 from .._base.types import Array
+from .._input.arrays import read_weights
 from .._input.labels import read_responses
 from ._metric import Metric
 from ._queries import KNeighborsSearcher, RadiusSearcher
@@ -15,7 +15,7 @@ from ._searcher import MetricName, Searcher, adds_points
 from ._votes import Poll, Weights, check_weights
 
 
-class AveragingRegressor(Searcher, Regressor):
+class AveragingRegressor(Searcher):
     """An estimator that stores numbers with its points. A subclass says which are averaged."""
 
     weights: Weights
@@ -74,9 +74,44 @@ class AveragingRegressor(Searcher, Regressor):
         keeps_type = poll.votes is None and targets.dtype.kind == "f"
         return means.astype(targets.dtype, copy=False) if keeps_type else means
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance of `y` that the predictions explain; at most 1.
+
+        Several outputs count equally. A constant one scores 1 if it is predicted exactly, else 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+        y : array-like of shape (m,) or (m, n_outputs)
+        sample_weight : array-like of shape (m,), optional
+
+        Returns
+        -------
+        float
+            NaN, with a warning, for a single row.
+        """
+        predicted = self.predict(X)
+        m = len(predicted)
+        predicted, truth = predicted.reshape(m, -1), read_responses(y, m).reshape(m, -1)
+        if truth.shape != predicted.shape:
+            raise ValueError(f"y has {truth.shape[1]} outputs, not {predicted.shape[1]}.")
+        if m < 2:
+            warnings.warn("R^2 score is not well-defined with less than two samples.", stacklevel=2)
+            return np.nan
+        truth, weights = truth.astype(np.float64), read_weights(sample_weight, m)
+        error = np.average((truth - predicted) ** 2, 0, weights)
+        # Measured from a row that counts, a constant has a variance of exactly zero.
+        truth -= truth[0 if weights is None else weights.argmax()].copy()
+        variance = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
+        unexplained = np.divide(error, variance, out=np.sign(error), where=variance > 0)
+        return float(1 - unexplained.mean())
+
     def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
     def _check_parameters(self) -> Metric:
