@@ -173,7 +173,7 @@ def test_running_the_package_passes_on_the_status(tmp_path):
 
 
 def test_a_model_is_not_saved_over_one_of_its_pictures(run, people, tmp_path):
-    picture = next(tmp_path.rglob("*.png"))
+    picture = tmp_path / "people" / "zoe" / "0.png"
     before = picture.read_bytes()
     status, _, err = run("faces", "train", picture.parents[1], picture)
     assert (status, picture.read_bytes()) == (1, before)

@@ -17,8 +17,6 @@ from ._base_pca import BasePCA
 from ._model.build import build_model
 from ._model.model import Model
 from ._rank.choice import Choice, what_to_find
-from ._stream.stream import Stream
-from ._stream.surrogate import model_of
 
 _SOLVERS = {name: name for name in ("auto", *SOLVERS)}
 _SOLVERS |= {"arpack": "krylov", "randomized": "krylov"}
@@ -142,6 +140,9 @@ class PCA(BasePCA):
         choice = self._check_parameters()
         rows, names = read_matrix(X)
         if rows.one_pass:
+            from ._stream.stream import Stream  # on use, to keep `import eigenspace` quick
+            from ._stream.surrogate import model_of
+
             self._require_covariance_solver("A Dask collection is read once, into a covariance")
             stream = Stream.of_dask(rows, sample_weight, self.progress, entries_only=False)
             size = max(stream.count, stream.weight)
