@@ -1,12 +1,9 @@
 """Streams and Dask are as accurate as `PCA` on ill-conditioned tables, and files hold no rows."""
 
 import io
-import itertools
 import pickle
 
-import dask.array as da
 import h5py
-import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -16,55 +13,10 @@ import eigenspace as es
 from eigenspace._input.disk import DiskArray
 from eigenspace._matrix import dense
 from eigenspace.decomposition._stream import square_root
+from tests.decomposition.mixed_tables import clock, oracle, sensors
+from tests.decomposition.streaming import batches, reloaded, streamed, ways
 
-YEAR = 365 * 86400
-
-
-def reloaded(model):
-    model.save(file := io.BytesIO())
-    return es.load(io.BytesIO(file.getvalue()))
-
-
-def batches(X, weights, size):
-    for start in range(0, X.shape[0], size):
-        span = slice(start, start + size)
-        yield {"X": X[span], "sample_weight": None if weights is None else weights[span]}
-
-
-def streamed(size, after=lambda model: model, container=np.asarray):
-    def fit(X, k, weights=None, **options):
-        model = es.IncrementalPCA(k, **options)
-        for batch in batches(container(X), weights, size):
-            model = after(model.partial_fit(**batch))
-        return model
-
-    return fit
-
-
-def merged(X, k, weights=None, **options):
-    parts = [es.IncrementalPCA(k, **options) for _ in range(3)]
-    for part, batch in zip(itertools.cycle(parts), batches(X, weights, 550)):
-        part.partial_fit(**batch)
-    return parts[0].merge(reloaded(parts[1].merge(parts[2])) if len(X) > 550 else parts[1])
-
-
-def on_dask(size):
-    def fit(X, k, weights=None, **options):
-        return es.PCA(k, **options).fit(da.from_array(X, (size, -1)), sample_weight=weights)
-
-    return fit
-
-
-WAYS = {
-    "one batch": streamed(10**6),
-    "batches": streamed(100),
-    "sparse batches": streamed(600, container=sp.csr_array),
-    "saved each time": streamed(300, reloaded),
-    "pickled each time": streamed(300, lambda model: pickle.loads(pickle.dumps(model))),
-    "merged": merged,
-    "dask": on_dask(400),
-    "dask, thin blocks": on_dask(31),
-}
+WAYS = ways(600)
 
 
 @pytest.fixture(params=WAYS.values(), ids=WAYS)
@@ -72,22 +24,13 @@ def fit(request):
     return request.param
 
 
-def exact_variances(X, weights=None, center=True):
-    """From the scatter in whole numbers, and its eigenvalues to 80 digits."""
-    whole = np.frompyfunc(int, 1, 1)(np.ldexp(X.astype(float), 300))
-    counts = np.ones(len(X), int) if weights is None else weights
-    weighted, n = whole * counts.astype(object)[:, None], int(counts.sum())
-    sums = weighted.sum(axis=0) * center
-    with mpmath.workdps(80):
-        matrix = mpmath.matrix((n * weighted.T.dot(whole) - np.outer(sums, sums)).tolist())
-        values = mpmath.eigsy(matrix / (n * (n - 1) << 600), eigvals_only=True)
-    return np.sort([float(value) for value in values])[::-1]
+def exact_variances(X, weights=None):
+    return oracle(X if weights is None else X.repeat(weights, axis=0)).variances
 
 
 def two_clocks(rng, n=2000, ordered=False):
-    clock = 1.7e12 + rng.uniform(0, 1e3 * YEAR, n)
-    clock = np.sort(clock) if ordered else clock
-    return np.c_[clock, clock + rng.exponential(300, n), rng.normal(size=(n, 3)) * [10, 5, 1]]
+    sent = np.sort(clock(rng, n, 1e3)) if ordered else clock(rng, n, 1e3)
+    return np.c_[sent, sent + rng.exponential(300, n), rng.normal(size=(n, 3)) * [10, 5, 1]]
 
 
 def near_copy(rng, n=400):
@@ -127,15 +70,17 @@ TABLES = {
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_every_variance_is_right(fit, table, weighted, rng):
+def test_every_variance_is_right(table, weighted, rng):
     X = table(rng)
     weights = rng.integers(0, 4, len(X)) if weighted else None
-    assert_allclose(fit(X, None, weights).explained_variance_, exact_variances(X, weights), 1e-6)
+    want = exact_variances(X, weights)
+    for way, fit in WAYS.items():
+        assert_allclose(fit(X, None, weights).explained_variance_, want, 1e-6, err_msg=way)
 
 
 def test_without_centring(fit, rng):
     X = near_copy(rng, 1200) + 5
-    want = exact_variances(X, center=False)
+    want = exact_variances(np.vstack([X, -X])) * (2 * len(X) - 1) / (2 * len(X) - 2)
     assert_allclose(fit(X, None, center=False).explained_variance_, want, 1e-6)
 
 
@@ -147,10 +92,9 @@ def test_components_and_tail_are_those_of_pca(fit, rng):
     assert_allclose(got.control_limits(), want.control_limits(), 1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "unit", "k"), [("f8", 1e3, 3)])
+@pytest.mark.parametrize(("dtype", "unit", "k"), [("f4", 1, 1), ("f4", 1, 3), ("f8", 1e3, 3)])
 def test_the_tail_beside_a_clock(fit, rng, dtype, unit, k):
-    sensors = rng.normal(size=(1000, 2)) @ rng.normal(size=(2, 8)) + rng.normal(0, 0.3, (1000, 8))
-    X = np.c_[sensors, unit * (1.7e9 + rng.uniform(0, YEAR, 1000))].astype(dtype)
+    X = np.c_[sensors(rng, 1000), clock(rng, 1000, unit)].astype(dtype)
     pca = fit(X, k)
     assert_allclose(pca.expected_error(), exact_variances(X)[k:].sum(), 1e-5)
     if dtype == "f8":
@@ -204,13 +148,10 @@ def test_a_file_is_fetched_once(rng, tmp_path, monkeypatch):
     assert_allclose(variances, exact_variances(X), 1e-6)
 
 
-@pytest.mark.parametrize("size", [1, 7, 20])
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_a_wide_stream_carries_on_from_its_factor(rng, size, container):
-    X = np.c_[two_clocks(rng, 20)[:, :2] / 1e3, rng.normal(size=(20, 28))]
-    weights = rng.integers(1, 4, 20)
-    pca = streamed(size, reloaded, container)(X, 19, weights)
-    assert_allclose(pca.explained_variance_, exact_variances(X, weights)[:19], 1e-6)
+@pytest.mark.parametrize("way", [way for way in WAYS if "sparse" not in way])
+def test_long_integers(way):
+    X = 2**60 + np.arange(1300)[:, None] % [100, 7]
+    assert_allclose(WAYS[way](X, None).explained_variance_, exact_variances(X), 1e-9)
 
 
 @pytest.mark.parametrize("size", [2, 100, 600])

@@ -241,16 +241,19 @@ class Eigensystem:
         return outline
 
 
-def semidefinite_factor(matrix: Array, epsilon: float) -> Array:
-    """Rows `F` with `Fᵀ conj(F)` the matrix, less what its rounding to `epsilon` explains.
+def pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, Array]:
+    """An upper trapezoid `F` with `Fᵀ conj(F)` the matrix, and the order of its columns.
 
-    It is a pivoted Cholesky factor, with each column judged on its own scale.
+    It ends when no column has more than the share `least` of its own diagonal entry left.
     """
     sizes = matrix.diagonal().real
     roots = np.sqrt(np.where(sizes > 0, sizes, 1))
-    triangle, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(
-        matrix / roots / roots[:, None], tol=epsilon * (8 + len(matrix) ** 0.5), lower=1
-    )
-    factor = np.empty((rank, len(matrix)), matrix.dtype)
-    factor[:, pivots - 1] = np.tril(triangle[:, :rank]).T
-    return np.asarray(factor * roots)
+    scaled = matrix / roots / roots[:, None]
+    upper, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(scaled.T, tol=least, overwrite_a=1)
+    return np.triu(upper[:rank]) * roots[pivots - 1], pivots - 1
+
+
+def semidefinite_factor(matrix: Array, epsilon: float) -> Array:
+    """That `F` in the columns' own order, less what the matrix's rounding to `epsilon` explains."""
+    upper, order = pivoted_cholesky(matrix, epsilon * (8 + len(matrix) ** 0.5))
+    return upper.take(np.argsort(order), axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._base.execution import advance
 from ..._base.types import Array
+from ..._linalg.lapack import semidefinite_factor
 from ..._matrix.base import Matrix
 from ..._matrix.moments import ColumnMoments, Moments, add_outer
 from ..._matrix.operand import EPSILON64, Operand, input_epsilon
@@ -81,7 +82,7 @@ class Fold:
         """A factor of the whole scatter."""
         if self.squared is None:
             return self.factor
-        return np.vstack([square_root.factor_of_scatter(self.squared), self.factor])
+        return np.vstack([semidefinite_factor(self.squared, EPSILON64), self.factor])
 
 
 def fold_in(fold: Fold | None, X: Matrix, weights: Array | None, *, entries_only: bool) -> Fold:

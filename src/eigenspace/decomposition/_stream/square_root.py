@@ -13,18 +13,20 @@ from scipy.linalg import cho_solve, solve_triangular
 from ..._base.memory import require_memory
 from ..._base.threads import spans
 from ..._base.types import Array
-from ..._linalg.lapack import Eigensystem, routine
+from ..._linalg.lapack import Eigensystem, pivoted_cholesky, routine
 from ..._linalg.orthogonal import combinations, row_norms
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
 from ..._matrix.moments import ColumnMoments, Moments
-from ..._matrix.operand import CONVERTED_CELLS, EPSILON64, Operand
+from ..._matrix.operand import CONVERTED_CELLS, Operand
 from ..._matrix.scatter import scatter
 
 # The least τ at which a scatter may be kept squared: its eigenvalues then keep about 8 digits.
 LEAST_SHARE = 1e-7
 # A τ that most data has. Proving it lets a thousand times as many rows follow with no more proof.
 _USUAL_SHARE = 1e-4
+# A column is far from dependent while the earlier ones leave this share of its squares.
+_LEAST_PIVOT = 1e-5
 # Dense copies that are alive at once while rows are centred, stacked or rotated.
 _COPIES = 3
 # Columns that QR reflects at a time; wider panels were no quicker.
@@ -45,22 +47,6 @@ def proven_floor(matrix: Array) -> Array | None:
         if _definite_columns(matrix, share) == len(matrix):
             return np.asarray(share * matrix.diagonal().real)
     return None
-
-
-def _pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, Array]:
-    """A trapezoidal factor and the order of its columns, until none has a share `least` left."""
-    squares = matrix.diagonal().real
-    roots = np.sqrt(np.where(squares > 0, squares, 1))
-    scaled = matrix / roots
-    scaled /= roots[:, None]
-    upper, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(scaled.T, tol=least, overwrite_a=1)
-    return np.triu(upper[:rank]) * roots[pivots - 1], pivots - 1
-
-
-def factor_of_scatter(matrix: Array) -> Array:
-    """A factor, without the directions that are only the rounding of the matrix."""
-    upper, order = _pivoted_cholesky(matrix, EPSILON64 * (8 + len(matrix) ** 0.5))
-    return upper[:, np.argsort(order)]
 
 
 def centred_rows(X: Matrix, weights: Array | None, columns: ColumnMoments) -> Array:
@@ -91,7 +77,7 @@ def factor_of_rows(X: Matrix, weights: Array | None, moments: Moments) -> Array:
     residuals go through Householder's QR. So a repeated column costs a few thin products.
     """
     (n, d), columns, matrix = X.shape, moments.columns(), moments.scatter
-    upper, order = _pivoted_cholesky(matrix, 100 * LEAST_SHARE)
+    upper, order = pivoted_cholesky(matrix, _LEAST_PIVOT)
     kept = order[: len(upper)]
     # Large pivots nearly always mean a large least eigenvalue, but not on Kahan's matrices.
     leading = matrix[np.ix_(kept, kept)]
