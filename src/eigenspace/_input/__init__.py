@@ -4,7 +4,7 @@
     labels      the way in for labels and regression targets
     ids         the way in for the ids of an index
     encoder     labels as integer codes
-    containers  the cells of lists, masked arrays, tensors and sparse arrays
+    containers  the cells of masked arrays, tensors and sparse arrays, and which kind rows are
     frames      the columns of pandas, polars and Arrow objects
     disk        arrays that are read a slice at a time
     pictures    Pillow images as grey levels

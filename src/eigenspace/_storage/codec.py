@@ -1,14 +1,12 @@
 """Saving and loading models, without pickling. `docs/saved-models.md` defines the format."""
 
 import contextlib
-import datetime
-import decimal
+import functools
 import io
 import math
 import mmap
 import os
 import types
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -30,17 +28,24 @@ _FORMAT_1_CLASSES = {"Basis", "Covariance", "FaceRecognizer", "IncrementalPCA", 
 _FORMAT_1_CLASSES |= {"KNeighborsClassifier", "KNeighborsTransformer", "NearestNeighbors"}
 _CSR_PARTS = ("data", "indices", "indptr")
 
-# Values that JSON lacks and that are kept as text: tag, then type, writer and reader.
-_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
-    "float": (float, repr, float),
-    "complex": (complex, repr, complex),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (decimal.Decimal, str, decimal.Decimal),
-    "uuid": (uuid.UUID, str, uuid.UUID),
-    "path": (type(Path()), Path.as_posix, Path),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
-}
+
+@functools.cache
+def _as_text() -> dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]]:
+    """Values that JSON lacks and that are kept as text: tag, then type, writer and reader."""
+    from datetime import date, datetime
+    from decimal import Decimal  # These two are slow to import.
+    from uuid import UUID
+
+    return {
+        "float": (float, repr, float),
+        "complex": (complex, repr, complex),
+        "bytes": (bytes, bytes.hex, bytes.fromhex),
+        "decimal": (Decimal, str, Decimal),
+        "uuid": (UUID, str, UUID),
+        "path": (type(Path()), Path.as_posix, Path),
+        "date": (date, date.isoformat, date.fromisoformat),
+        "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    }
 
 
 class Saveable(Recorded):
@@ -157,7 +162,7 @@ class _Encoder:
             if kind.__name__ not in _FORMAT_1_CLASSES:
                 self.version = 2
             return {"model": {"class": kind.__name__, **self._entries(value._record(), name)}}
-        for tag, (text_kind, write, _) in _AS_TEXT.items():
+        for tag, (text_kind, write, _) in _as_text().items():
             if kind is text_kind:
                 return {tag: write(value)}
         raise TypeError(
@@ -212,7 +217,7 @@ class _Decoder:
                 return _csr((rows, columns), *(self.value(parts[key]) for key in _CSR_PARTS))
             case {"model": dict(body)}:
                 return self.model(body)
-        for tag, (_, _, read) in _AS_TEXT.items():
+        for tag, (_, _, read) in _as_text().items():
             if isinstance(node.get(tag), str):
                 return read(node[tag])
         raise ValueError(f"a value has the unknown form {list(node)}")

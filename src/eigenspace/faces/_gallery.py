@@ -122,7 +122,9 @@ class Gallery:
     def best_people(self, rows: Array, top: int) -> tuple[Array, Array]:
         """The distance and position of the closest picture of each of the `top` closest people."""
         points, (classes, codes) = self.space.points(self.space.scores(rows)), self.encoding
-        top = min(top, len(classes))
+        if (top := min(top, len(classes))) == 1:
+            distances, near = self.index.search(points, 1)
+            return distances, self.ids.searchsorted(near)
         # However they fall, this many pictures show at least `top` people.
         enough = 1 + int(np.sort(np.bincount(codes))[::-1][: top - 1].sum())
         distances = np.empty((len(points), top))

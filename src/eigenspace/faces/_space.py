@@ -41,13 +41,9 @@ class Space:
         spread = deviations if self.discriminant is None else self.discriminant * deviations
         return float(np.sqrt(np.finfo(self.pca.components_.dtype).eps)) * _norm(spread)
 
-    @functools.cached_property
-    def _faces(self) -> Array:
-        return np.asfortranarray(self.pca.components_)  # the order that is quickest to pack
-
     def scores(self, rows: Array) -> Array:
         """The float64 PCA scores of flattened pictures."""
-        return _project(rows, self._faces, self.pca.mean_)
+        return _scores(rows, self.pca)
 
     def points(self, scores: Array) -> Array:
         """The coordinates in which distances are measured."""
@@ -90,7 +86,7 @@ def fit_space(
         raise ValueError("Training needs at least two different pictures.")
     if rank < most:
         pca = _new_pca(rank).fit(rows)
-    scores = _project(rows, pca.components_, pca.mean_)
+    scores = _scores(rows, pca)
     discriminant = _discriminant(scores, codes) if method == "fisher" else None
     return Space(pictures.shape[1:], pca, discriminant), scores
 
@@ -99,17 +95,23 @@ def _new_pca(n_components: int) -> PCA:
     return PCA(n_components).set_output(transform="default")
 
 
-def _project(rows: Array, directions: Array, mean: Array | float = 0) -> Array:
-    """`(rows - mean) @ directions.T` in float64, each row with the same bits in any batch.
+def _scores(rows: Array, pca: PCA) -> Array:
+    return _project(rows, pca.components_, pca.mean_, pca.components_.dtype)
+
+
+def _project(
+    rows: Array, directions: Array, mean: Array | float = 0, dtype: np.dtype[Any] = FLOAT64
+) -> Array:
+    """`(rows - mean) @ directions.T` from products in `dtype`, with the same bits in any batch.
 
     The kernel's order of summation depends on a row's place in its first operand, and never on
     the second. So the directions go first.
     """
-    product, first = np.empty((len(rows), len(directions))), Operand(directions).ready(FLOAT64)
+    product, first = np.empty((len(rows), len(directions))), Operand(directions).ready(dtype)
 
     def project_block(span: slice) -> None:
         with np.errstate(all="ignore"):
-            centred = np.subtract(rows[span], mean, dtype=FLOAT64, order="C")
+            centred = np.subtract(rows[span], mean, dtype=dtype, order="C")
         project(first, centred, product[span].T, None, None)
 
     blocks = spans(0, len(rows), max(_LEAST_BLOCK, _BLOCK_CELLS // rows.shape[1]))

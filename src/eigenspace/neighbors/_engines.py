@@ -82,7 +82,6 @@ def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
     state: dict[str, Any]
     if isinstance(engine, DistributedEngine):
         engine = engine.gathered()
-    state: dict[str, Any]
     if isinstance(engine, DenseEngine) and not saved.is_plain(engine):
         state = {"segments": saved.segments_state(engine), "metric": metric.name}
     else:

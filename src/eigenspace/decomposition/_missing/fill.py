@@ -7,7 +7,6 @@ from ..._base.memory import require_memory
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
 from .._model.model import Model
-from . import em
 
 
 def fill(X: Matrix, model: Model) -> Matrix:
@@ -19,6 +18,8 @@ def fill(X: Matrix, model: Model) -> Matrix:
     gappy = X.rows_with_gaps()
     if not gappy.size:
         return X
+    from . import em  # on use, to keep `import eigenspace` quick
+
     X.check_finite(allow_nan=True)
     k, d = model.components.shape
     require_memory(16 * d * k * k, f"Filling gaps from {k} components", "Keep fewer components.")
