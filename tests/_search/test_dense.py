@@ -129,6 +129,15 @@ def test_zero_queries_under_cosine_leave_the_others_their_strategy(d, monkeypatc
     assert not np.diff(engine.search(queries[:20], Within(0.5)).indptr)[::2].any()
 
 
+def test_a_zero_query_has_no_product_but_a_tiny_one_has():
+    points, queries = np.random.default_rng(0).normal(size=(2, 900, 20))
+    queries = queries[:30] * np.resize([0, 1, 1e-200], (30, 1))
+    engine = DenseEngine(points, "inner_product", "tree")
+    assert_exact(engine, points, queries, 3)
+    assert not np.signbit(engine.search(queries[:1], Nearest(3)).distances).any()
+    assert not engine.search(queries[:1], Within(1e-300)).ids.size
+
+
 @pytest.mark.parametrize("d", [3, 40])
 def test_a_build_that_does_not_fit_is_skipped(d, monkeypatch):
     points = decaying(np.random.default_rng(0), 5000, d)

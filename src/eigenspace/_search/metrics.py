@@ -11,9 +11,6 @@ import numpy as np
 from .._base.types import Array
 from .._kernels.rows import ABSOLUTES, PRODUCTS, SQUARES
 
-# The sum that a zero row has with any other under cosine: a distance of 1.
-ZERO_ROW_SUM = 2.0
-
 
 class Metric(NamedTuple):
     term: int  # squared differences, absolute differences, or negated products
@@ -24,6 +21,11 @@ class Metric(NamedTuple):
     @property
     def needs_norms(self) -> bool:
         return self.normalised or self.term == PRODUCTS
+
+    @property
+    def zero_row_sum(self) -> float:
+        """What a zero row has with any other, under cosine (a distance of 1) or inner products."""
+        return 2.0 if self.normalised else -0.0
 
     def reported(self, sums: Array) -> Array:
         """The distances of these sums, converted in place."""

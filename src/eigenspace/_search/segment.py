@@ -8,7 +8,6 @@ from .._base.memory import require_memory
 from .._base.threads import spans
 from .._base.types import Array
 from .jobs import Job, NearestJob, RadiusJob
-from .metrics import ZERO_ROW_SUM
 from .planner import Planner
 from .query import Matches
 from .selection import Allowed, Selection
@@ -111,7 +110,7 @@ class Segment:
         if zeros is not None:
             sums, ids = found.table()
             first = np.arange(k, dtype=np.int64) if mask is None else np.flatnonzero(mask)[:k]
-            sums[zeros], ids[zeros] = ZERO_ROW_SUM, self.ids_of(first)
+            sums[zeros], ids[zeros] = queries.metric.zero_row_sum, self.ids_of(first)
         return found
 
     def within(
@@ -151,7 +150,7 @@ class Segment:
 
 def _radius_job(queries: Points, bounds: Array, allowed: Array | None) -> RadiusJob:
     if (zeros := queries.without_direction()) is not None:  # They reach all the points or none.
-        bounds = np.where(zeros & (bounds < ZERO_ROW_SUM), -np.inf, bounds)
+        bounds = np.where(zeros & (bounds < queries.metric.zero_row_sum), -np.inf, bounds)
     return RadiusJob(queries, bounds, allowed)
 
 

@@ -95,10 +95,12 @@ class Points:
             raise _refuse(self.values, "small that squared distances underflow")
 
     def without_direction(self) -> Array | None:
-        """Under cosine a mask of the zero rows, which tie with all others; None if none is."""
-        if not self.metric.normalised or self.norms is None or self.norms.all():
+        """A mask of any zero rows under cosine or inner products, where they tie with all rows."""
+        if self.norms is None or np.count_nonzero(self.norms) == len(self):
             return None
-        return np.asarray(self.norms == 0)
+        zeros = np.asarray(self.norms == 0)
+        zeros[zeros] = ~widened(self.values[zeros]).any(axis=1)  # tiny rows' norms underflow
+        return zeros if zeros.any() else None
 
     def subset(self, chosen: Array | slice) -> "Points":
         norms = None if self.norms is None else np.ascontiguousarray(self.norms[chosen])
