@@ -129,6 +129,14 @@ def test_zero_queries_under_cosine_leave_the_others_their_strategy(d, monkeypatc
     assert not np.diff(engine.search(queries[:20], Within(0.5)).indptr)[::2].any()
 
 
+def test_ties_are_no_reason_to_give_up_codes():
+    rng = np.random.default_rng(0)
+    rows = np.hstack(np.eye(100, dtype=np.uint8)[rng.integers(100, size=(3, 3000))]) * 0.5
+    engine = DenseEngine(rows, algorithm="brute")
+    engine.search(rows[:400], Nearest(50))
+    assert strategy(engine) == "flat"
+
+
 def test_a_zero_query_has_no_product_but_a_tiny_one_has():
     points, queries = np.random.default_rng(0).normal(size=(2, 900, 20))
     queries = queries[:30] * np.resize([0, 1, 1e-200], (30, 1))

@@ -207,13 +207,21 @@ class Planner:
         """Find what the present strategy costs. Return the sum that each pilot had to cover."""
         if isinstance(self.strategy, QuantisedIndex):
             found = self.strategy.measure(pilots)
-            selecting = costs.selection(pilots.k, pilots.queries.values.shape[1])
-            if self._scan.cost(_MANY) / _MANY + selecting < self._each():
+            if self._scan_is_quicker(pilots):
                 self.strategy = self._scan
         else:
             found = self.strategy.search(pilots)
         self._work, self._counted = max(self._work, self._each() * self._queries), True
         return found.table()[0][:, -1] if isinstance(pilots, NearestJob) else pilots.bounds
+
+    def _scan_is_quicker(self, pilots: Job) -> bool:
+        """It is if rounding lets much through the codes, but not if ties do."""
+        d = self._points.values.shape[1]
+        saved = self._each() - self._scan.cost(_MANY) / _MANY
+        if saved <= costs.selection(pilots.k, d):
+            return False
+        each = costs.rerank(d // 4 if self._points.values.dtype == np.uint8 else d)
+        return saved > each * self._scan.exact_distances(pilots)
 
     def _regions(
         self, clusters: list[regions.Ball], numbers: Array, k: int, trees: bool

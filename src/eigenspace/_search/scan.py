@@ -45,7 +45,13 @@ class Scan:
     def search(self, job: Job) -> Matches:
         return job.run(self._offer, len(self._points))
 
-    def _offer(self, job: Job, results: Results) -> None:
+    def exact_distances(self, job: Job) -> float:
+        """How many a query of this job takes, on average. Ties pass any filter."""
+        counts: list[int] = []
+        job.run(lambda job, results: self._offer(job, results, counts), len(self._points))
+        return sum(counts) / len(job)
+
+    def _offer(self, job: Job, results: Results, counts: list[int] | None = None) -> None:
         (n, d), count = self._points.values.shape, len(job)
         numbers = np.arange(n, dtype=np.uint32) if job.allowed is None else _rows(job)
         plain, filtered = self._costs(count, len(numbers))
@@ -66,6 +72,8 @@ class Scan:
             else:
                 scan = kernel.Scan(reranker, frame, queries.start, queries.stop, BYTE_MARGIN)
                 scan.search(numbers[points])
+            if counts is not None:
+                counts.append(reranker.measured)
             if not points.start:
                 advance(queries.stop - queries.start)
 
