@@ -118,6 +118,14 @@ def test_complex_near_copies(way, rng):
     assert_allclose(abs((got.components_ * want.components_.conj()).sum(axis=1)), 1, 1e-9)
 
 
+def test_a_null_direction_stays_null_however_often_a_factor_is_rounded(rng):
+    pca, part = es.IncrementalPCA(), es.IncrementalPCA()
+    part.fit(np.eye(3, dtype="u1")[rng.integers(3, size=600)])
+    for _ in range(6000):
+        pca.merge(part)
+    assert np.count_nonzero(pca.explained_variance_) == 2
+
+
 def test_large_pivots_that_hide_a_small_eigenvalue(rng):
     d, sine = 40, 0.88
     kahan = (np.eye(d) - np.sqrt(1 - sine**2) * np.tri(d, k=-1).T) * sine ** np.arange(d)[:, None]

@@ -25,7 +25,7 @@ _NO_NULLS = np.empty(0, np.intp)
 
 def _above_rounding(problem: Problem, value: float) -> bool:
     """A quick test that no direction with this eigenvalue can be null."""
-    most = ROUNDING**2 * problem.total
+    most = ROUNDING**2 * problem.request.wear * problem.total
     if problem.columns is not None:
         largest = float(np.maximum.reduce(problem.offsets()))
         size = problem.total / problem.columns.weight + len(problem.mean) * largest * largest
@@ -56,7 +56,7 @@ def find_nulls(problem: Problem, values: Array, vectors: Array) -> Array:
     shares = np.abs(vectors) ** 2
     one, several = (np.einsum("kj,j->k", shares, noise) for noise in _input_rounding(problem))
     cancelled = np.minimum(several, _CANCELLED / ROUNDING**2 * floor)
-    return np.flatnonzero(values <= floor + np.maximum(one, cancelled))
+    return np.flatnonzero(values <= problem.request.wear * floor + np.maximum(one, cancelled))
 
 
 def outside_shares(vectors: Array) -> Array:
@@ -69,7 +69,7 @@ def tail_may_be_null(problem: Problem, tail: float, vectors: Array) -> bool:
     """Whether rounding could explain all the variance that these directions leave."""
     if _above_rounding(problem, tail):
         return False
-    noise = _input_rounding(problem)[1] + ROUNDING**2 * problem.squares
+    noise = _input_rounding(problem)[1] + ROUNDING**2 * problem.request.wear * problem.squares
     return bool(tail <= (outside_shares(vectors) * noise).sum())
 
 

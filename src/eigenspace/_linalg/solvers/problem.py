@@ -39,6 +39,7 @@ class Request(NamedTuple):
     standardize: bool = False
     ddof: float = 1
     solver: str = "auto"
+    wear: float = 1  # the squared rounding of the whole job, in units of a solver's own
 
 
 class Eigenpairs(NamedTuple):

@@ -33,6 +33,7 @@ class Fold:
     factor: Array
     squared: Array | None = None  # a lower triangle
     floor: Array | float = 0
+    rotations: int = 0  # that the oldest rows of `factor` have been through; each one rounds them
 
     @classmethod
     def of_moments(cls, moments: Moments, floor: Array | float = 0) -> Self:
@@ -65,7 +66,8 @@ class Fold:
         tall = sum(map(len, rows)) > _MOST_ROWS * len(gap)
         factor = square_root.triangular(*rows) if tall else np.vstack(rows)
         epsilon = max(self.input_epsilon, other.input_epsilon)
-        return Fold(columns, epsilon, factor, squared, both.floor)
+        rotations = max(self.rotations, other.rotations) + tall
+        return Fold(columns, epsilon, factor, squared, both.floor, rotations)
 
     def moments(self) -> Moments:
         """With the whole scatter squared."""

@@ -19,7 +19,9 @@ from .stream import Stream
 
 # Format 1 has no place for what rounding took off the mean. It is left out while it is below this
 # share of each column's deviation.
-_NEGLIGIBLE = 1e-10
+_NEGLIGIBLE = 1e-12
+# A factor is rounded about as much by saving as by this many merges.
+_SAVING = 2
 
 
 def stream_state(stream: Stream, keep_rows: bool) -> dict[str, Any]:
@@ -38,13 +40,13 @@ def _fold_state(fold: Fold) -> dict[str, Any]:
     count, weight, mean, squares, low = fold.columns
     state = {"count": count, "weight": weight, "mean": mean}
     state |= {"epsilon": EPSILON64, "input_epsilon": fold.input_epsilon}
-    if (np.abs(low) > _NEGLIGIBLE * np.sqrt(squares / weight)).any():
-        state |= {"mean_low": low, **FORMAT_2}
+    whole = {**state, "mean_low": low + np.zeros_like(mean), **FORMAT_2}
     if fold.squared is not None or len(fold.factor) > len(mean):
         matrix = fold.moments().scatter
         if not len(fold.factor) or proven_floor(matrix) is not None:
-            return {**state, "scatter": np.tril(matrix)}
-    return {**state, "factor": rotated(fold.root()), **FORMAT_2}
+            far = (np.abs(low) > _NEGLIGIBLE * np.sqrt(squares / weight)).any()
+            return {**(whole if far else state), "scatter": np.tril(matrix)}
+    return {**whole, "factor": rotated(fold.root()), "rotations": fold.rotations + _SAVING}
 
 
 def restore_stream(state: dict[str, Any], width: int, entries_only: bool) -> Stream:
@@ -95,4 +97,6 @@ def _restore_fold(state: dict[str, Any], width: int) -> Fold:
         return Fold.of_moments(Moments(count, weight, mean, matrix, EPSILON64, epsilon, low))
     factor = array("factor", None)
     squares = np.einsum("ij,ij->j", factor, factor.conj()).real
-    return Fold(ColumnMoments(count, weight, mean, squares, low), epsilon, factor)
+    columns = ColumnMoments(count, weight, mean, squares, low)
+    rotations = check_integer("The saved rotations", state["rotations"])
+    return Fold(columns, epsilon, factor, rotations=rotations)

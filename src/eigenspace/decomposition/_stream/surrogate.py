@@ -16,6 +16,10 @@ from .._rank.choice import Choice
 from .fold import Fold
 from .stream import Stream
 
+# The roundings of a factor add up as a random walk. This many are well within the null rule's own
+# allowance, which must grow with a longer stream lest a null direction come to look real.
+_ROTATIONS = 64
+
 
 class Surrogate(DenseMatrix):
     """The moments and input type of a fold, and for a second pass the rows of its factor.
@@ -57,5 +61,6 @@ def model_of(stream: Stream, request: Request, choice: Choice) -> Model:
     if not stream.folded:
         rows, weights = stream.held_rows()
         return build_model(solve(rows, request, weights), choice, stream.dtype)
-    rows = Surrogate(stream.fold(), request.center)
+    rows = Surrogate(fold := stream.fold(), request.center)
+    request = request._replace(wear=max(1, fold.rotations / _ROTATIONS))
     return build_model(solve_directly(rows, request), choice, stream.dtype)
