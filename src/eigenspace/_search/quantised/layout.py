@@ -7,9 +7,10 @@ import numpy as np
 from ..._kernels.cells import BLOCK, STRIP
 from ..._kernels.rows import LINE_FLOATS
 
-# Axes that boxes bound, as later ones are too narrow ever to be split; and axes on which the
-# nearest cells are found.
-_BOX_AXES, _CENTRE_AXES = 16, 64
+# Axes that boxes bound, as later ones are too narrow ever to be split.
+_BOX_AXES = 16
+# The nearest cells are found on one axis for so many points in a cell, which keeps that step cheap.
+_POINTS_PER_CENTRE_AXIS = 16
 # What an index may take beyond its points and a float32 copy of them.
 SPARE_BYTES = 32e6
 # Beyond this many columns, the int8 row's sums could overflow int32.
@@ -77,7 +78,7 @@ class Layout(NamedTuple):
 
     @property
     def centre_axes(self) -> int:
-        return min(self.axes, _CENTRE_AXES) * self.rotated
+        return min(self.axes, self.cell // _POINTS_PER_CENTRE_AXIS) * self.rotated
 
     @property
     def point_bytes(self) -> int:

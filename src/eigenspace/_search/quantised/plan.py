@@ -132,7 +132,7 @@ def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, glance: 
     if points.metric.term == SQUARES:
         visited = _share_visited(sample[:512, :16], queries[:, :16], limits, n // _SMALL_CELL)
     cell = _SMALL_CELL if visited < _FEW_VISITED else _LARGE_CELL
-    homes = 2 if visited < _FEW_VISITED else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_HOMES))
+    homes = 3 if visited < _FEW_VISITED else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_HOMES))
     # For each point, what each prefix costs in the tile.
     heads = np.array(widths) * (costs.product() + costs.ENTRY_COLUMN / cell)
     heads = visited * (heads + costs.PAIR + costs.ENTRY / cell)
