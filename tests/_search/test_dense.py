@@ -100,6 +100,12 @@ def test_points_keep_their_width_whatever_is_added(dtype):
     assert [s.points.values.dtype for s in engine.segments] == [dtype, np.float64]
 
 
+def test_queries_that_are_not_aligned():
+    points = np.random.default_rng(0).random((900, 3), np.float32)
+    queries = np.frombuffer(b" " + points[:9].tobytes(), np.float32, offset=1).reshape(9, 3)
+    assert_exact(DenseEngine(points, "sqeuclidean", "tree"), points, queries, 3)
+
+
 def test_queries_that_need_converting_go_in_batches(monkeypatch):
     monkeypatch.setattr(dense, "_CONVERTED_AT_ONCE", 10)
     rows = np.random.default_rng(0).integers(9, size=(700, 4))

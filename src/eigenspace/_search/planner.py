@@ -169,38 +169,53 @@ class Planner:
             return
         pilots, guess = self._pilots(job), self._each()
         pilot = plan.Pilot(pilots.queries, self._count(pilots))
-        is_due, each = self._trees and self._work >= self._next_look, self._each()
-        self.settled = not self._trees
-        if not is_due and each < _SURPRISE * guess:
+        is_due, self.settled = self._trees and self._work >= self._next_look, not self._trees
+        if not is_due and self._each() < _SURPRISE * guess:
             return
+        frame = Frame.fitted(self._points, self._distinct_rows()[0])
+        if not self._consider_regions(frame, pilots.k) and is_due:
+            self._try_cells(frame, pilots, pilot)
 
-        numbers = self._distinct_rows()[0]
-        frame = Frame.fitted(self._points, numbers)
-        price = costs.principal_axes(plan.sample_size(n, d, False), d)
-        is_squares = self._points.metric.term == SQUARES
-        if is_squares and (clusters := regions.far_clusters(self._points, numbers, frame)):
-            price = len(clusters) * price + n * costs.projection(d, min(d, _USUAL_AXES))
-            trees = self._trees and self._queries * flat_cost(n, d, d) > 4 * price
-            if trees or not isinstance(self.strategy, regions.Regions):
-                self._adopt_if_quicker(self._regions(clusters, numbers, pilots.k, trees))
-            self.settled |= trees
-            self._work = self._each() * self._queries
-            self._next_look = 2 * self._work
-            return
-        if not is_due:
-            return
+    def _consider_regions(self, frame: Frame, k: int) -> bool:
+        """Index far clusters apart, if there are any. A k-d tree does not mind them."""
+        (n, d), numbers = self._points.values.shape, self._distinct_rows()[0]
+        if self._points.metric.term != SQUARES or isinstance(self.strategy, NarrowTree):
+            return False
+        if not (clusters := regions.far_clusters(self._points, numbers, frame)):
+            return False
+        price = len(clusters) * costs.principal_axes(plan.sample_size(n, d, False), d)
+        price += n * costs.projection(d, min(d, _USUAL_AXES))
+        trees = self._trees and self._queries * flat_cost(n, d, d) > 4 * price
+        if trees or not isinstance(self.strategy, regions.Regions):
+            self._adopt_if_quicker(self._regions(clusters, numbers, k, trees))
+        self.settled |= trees
+        self._work = self._each() * self._queries
+        self._next_look = 2 * self._work
+        return True
+
+    def _try_cells(self, frame: Frame, pilots: Job, pilot: plan.Pilot) -> None:
+        """Build a tree of cells if a first look says that it would pay, or if it costs little."""
+        (n, d), numbers, each = self._points.values.shape, self._distinct_rows()[0], self._each()
         glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
+        price = costs.principal_axes(plan.sample_size(n, d, False), d)
         price += build.cost(glance.layout, len(numbers))
-        gain = 1 - glance.cost / each
-        if gain < _LEAST_GAIN and self._work * _PLANNING_SHARE < price:
+        gain, was_narrow = 1 - glance.cost / each, isinstance(self.strategy, NarrowTree)
+        if gain < _LEAST_GAIN and (was_narrow or self._work * _PLANNING_SHARE < price):
             self._next_look = self._work * _PATIENCE
         elif gain >= _LEAST_GAIN and gain * self._work < price:
             self._next_look = max(price / gain, 1.5 * self._work)
         else:
             best = plan.plan(self._points, numbers, frame, pilot, glance=False)
+            self._require(n * best.layout.point_bytes)
+            if was_narrow:  # memory need not hold both, and it is quick to build again
+                self.strategy = self._scan
             tree = self._built(numbers, frame, best.layout, best.axes)
             tree.measure(pilots)
-            self._adopt_if_quicker(tree)
+            if tree.query_cost < each:
+                self.strategy = tree
+            elif was_narrow:
+                del tree
+                self._try_kd_tree(pilots)
             self.settled, self._distinct = True, None
 
     def _count(self, pilots: Job) -> Array:

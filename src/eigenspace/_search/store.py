@@ -51,7 +51,7 @@ class Points:
 
     @staticmethod
     def needs_copy(X: Array) -> bool:
-        return not (X.dtype in _TYPES and X.flags.c_contiguous)
+        return not (X.dtype in _TYPES and X.flags.c_contiguous and X.flags.aligned)
 
     @classmethod
     def checked(cls, X: Array, metric: Metric, *, copy: bool, whole: Array | None = None) -> Self:
