@@ -30,14 +30,14 @@ __all__ = [
 import importlib
 from typing import TYPE_CHECKING
 
-from ._config import show_config
-from ._load import load
 from .decomposition import PCA
 
 # These are imported on first use, to keep `import eigenspace` quick.
 if TYPE_CHECKING:
     from . import plot, reference
     from ._accelerate import accelerate
+    from ._config import show_config
+    from ._load import load
     from .basis import Basis
     from .decomposition import Covariance, IncrementalPCA, TruncatedSVD
     from .faces import FaceRecognizer, load_images
@@ -74,6 +74,8 @@ _HOMES = {
     **dict.fromkeys(["FaceRecognizer", "load_images"], ".faces"),
     "Basis": ".basis",
     "accelerate": "._accelerate",
+    "load": "._load",
+    "show_config": "._config",
 }
 
 __version__ = "0.1.0"
