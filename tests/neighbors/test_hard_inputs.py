@@ -174,6 +174,18 @@ def test_a_tree_holds_one_converted_copy(dtype, metric, width):
     assert held < X.nbytes + 1.9 * width * X.size
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("d", [3, 20])
+def test_underflow_is_harmless_even_if_numpy_is_told_to_raise(model, metric, d):
+    X = np.random.default_rng(0).normal(size=(1500, d)) * np.r_[1e-310, 1e-160, np.ones(d - 2)]
+    X[:, -1] = np.abs(X[:, -1]) + 1
+    expected = model.set_params(metric=metric).fit(X).kneighbors(X[:300])[1]
+    with np.errstate(all="raise"):
+        model.fit(X)
+        for count in (1, 12, 300):
+            assert_array_equal(model.kneighbors(X[:count])[1], expected[:count])
+
+
 @contextlib.contextmanager
 def flushing_denormals():
     """As `torch.set_flush_denormal(True)` does."""

@@ -80,7 +80,8 @@ class Frame(NamedTuple):
         sample -= origin
         squares = np.einsum("ij,ij->i", sample, sample)
         usual = float(_median(squares[squares > 0])) if squares.any() else 0
-        origin += sample[squares <= 16 * usual].mean(axis=0)
+        with np.errstate(under="ignore"):
+            origin += sample[squares <= 16 * usual].mean(axis=0)
         typical, most = 1.0, 2.0**30 if points.metric.normalised else _LARGEST_UNIT
         if points.metric.term == kernel.PRODUCTS and points.norms is not None:
             typical = max(float(_median(points.norms[chosen])), math.sqrt(usual), SHORTEST)

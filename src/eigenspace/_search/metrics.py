@@ -32,7 +32,8 @@ class Metric(NamedTuple):
         if self.rooted:
             np.sqrt(sums, sums)
         elif self.factor != 1:
-            sums *= self.factor
+            with np.errstate(under="ignore"):
+                sums *= self.factor
         return sums
 
     def bounds(self, radii: Array) -> Array:

@@ -121,7 +121,7 @@ class Planner:
         points = self._points
         n, d = points.values.shape
         try:
-            with unreported():
+            with unreported(), np.errstate(under="ignore"):
                 narrow = d <= _WIDEST_KD_TREE and self._trees and not self._kd_tried
                 if narrow and NarrowTree.suits(points):
                     if self._work < 1.5 * costs.kd_tree(n, d):

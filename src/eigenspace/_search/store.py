@@ -121,5 +121,6 @@ class Points:
         """Those rows in float64, normalised if the metric does that."""
         rows = widened(self.values[chosen]).astype(np.float64)
         if self.metric.normalised and self.norms is not None:
-            rows /= np.where(self.norms[chosen] > 0, self.norms[chosen], 1)[:, None]
+            with np.errstate(under="ignore"):
+                rows /= np.where(self.norms[chosen] > 0, self.norms[chosen], 1)[:, None]
         return rows
