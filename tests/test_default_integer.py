@@ -55,6 +55,16 @@ def searches(points, **options):
     return [indices, within, model.kneighbors()[1], model.predict(points[:400])]
 
 
+def live_index():
+    index = es.Index(n_jobs=4)
+    index.add(X[:1], np.int64([2**40]))
+    ids = index.add(X[1:])
+    index.remove(ids[::50])
+    index.add(X[:9], ids[1:10], replace=True)
+    found = [index.search(X[:99], 3, among=among).ids for among in (None, ids[::2], ids[::99])]
+    return [ids, index.ids, index.pairs(0).ids, *found]
+
+
 def faces():
     model = es.FaceRecognizer(5).fit(X[:70], Y[:70]).enroll(X[70], 9).forget(2)
     return [model.identify(X[:9], 3).indices]
@@ -69,6 +79,7 @@ JOBS = {
     "dense PCA": lambda: [es.PCA(3, n_jobs=4).fit_transform(X)],
     "sparse PCA": lambda: [es.PCA(3, svd_solver="krylov", n_jobs=4).fit_transform(SPARSE)],
     "sparse stream": lambda: [es.Covariance(n_jobs=4).fit(SPARSE).covariance_],
+    "live index": live_index,
     "faces": faces,
 }
 

@@ -297,6 +297,13 @@ def is_single(name):
     )
 
 
+@pytest.mark.parametrize("name", ARRAYS | GAPLESS | FILES | TABLES)
+def test_an_index_reads_it(name, build):
+    index, X = es.Index(), build(AS_ROWS, name, TABLE)
+    assert_array_equal(index.get(index.add(X)), TABLE)
+    assert not index.search(X, 1).distances.any()
+
+
 @pytest.mark.parametrize("name", AS_ROWS)
 def test_as_rows(name, build):
     X = build(AS_ROWS, name, TABLE)

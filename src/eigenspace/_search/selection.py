@@ -54,7 +54,7 @@ class Selection:
         chosen = self._sorted
         if isinstance(ids, int):
             start, stop = chosen.searchsorted(ids), chosen.searchsorted(ids + count - 1, "right")
-            return chosen[start:stop] - ids
+            return np.asarray(chosen[start:stop] - ids)
         if count < len(chosen):
             return np.flatnonzero(chosen.take(chosen.searchsorted(ids), mode="clip") == ids)
         rows = ids.searchsorted(chosen)
