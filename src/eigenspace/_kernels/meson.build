@@ -2,7 +2,7 @@ subdir('simd')
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
-modules = ['dispatch', 'operand', 'covariance', 'projection', 'sparse', 'tridiagonal']
+modules = ['dispatch', 'operand', 'covariance', 'projection', 'thin', 'sparse', 'tridiagonal']
 modules += ['rows', 'ranking', 'split', 'rerank', 'scan', 'cells', 'sieve', 'walk']
 modules += ['postings', 'maxscore']
 modules += ['kdtree_build', 'kdtree_sort', 'kdtree']

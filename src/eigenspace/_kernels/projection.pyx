@@ -36,11 +36,6 @@ cdef enum:
     SHARED = 48
     # Up to this many rows, plain dot products beat a tile that is mostly padding.
     FEW_ROWS = 3
-    # A round trip takes rows in chunks of about this many bytes, to find them still in the
-    # second-level cache on the way back, and in multiples of the widest strip.
-    CHUNK_BYTES = 393216
-    CHUNK_UNIT = 48
-    CHUNK_DEPTH = 128
 
 # The most terms of a dot product that are summed in the working type.
 LONGEST_SUM = DEPTH
@@ -206,107 +201,6 @@ def project(operand, w, out, scale, offset):
     with nogil:
         finite = project_tiled(&job)
     return finite
-
-
-cdef void score_packed(Job *job, ptrdiff_t row, es_lookahead *ahead) noexcept nogil:
-    """totals[direction][i] for a chunk from `row`."""
-    cdef ptrdiff_t step = 0
-    while step < job.w.lanes:
-        pack(job.real, &job.data, row, job.lanes, step, job.depth, &job.panels)
-        multiply_block(job, 0, job.w.depth, step, step == 0, ahead)
-        step += job.depth
-
-
-cdef void score_in_place(Job job, es_lookahead *ahead) noexcept nogil:
-    """totals[i][direction], with the roles exchanged: `w` is the chunk, and the panels hold all of
-    the directions. A tile's rows are read from end to end, which the processor fetches unasked."""
-    cdef char *panels = job.panels.data
-    cdef ptrdiff_t row = 0, step, count
-    while row < job.w.depth:
-        step, count = 0, min(<ptrdiff_t>job.tiles.rows, job.w.depth - row)
-        while step < job.w.lanes:
-            job.panels.data = panels + step * job.real.width * job.real.size
-            job.panels.depth = min(<ptrdiff_t>DEPTH, job.w.lanes - step)
-            multiply_block(&job, row, count, step, step == 0, ahead)
-            step += DEPTH
-        job.totals += count * job.lanes
-        row += count
-
-
-def add_round_trip(operand, w, left, offset, out, sums):
-    """With `S = operand @ w.T - outer(left, offset)`, add `S.T @ operand` to `out` and
-    `S.T @ left` to `sums`, reading the operand from memory once.
-
-    It suits a few directions, and rows that lie along memory. Types are as in `project`; the last
-    four arguments are float64, and the rows of `out` are padded as the covariance kernel's are.
-    """
-    cdef Pins pins = Pins()
-    cdef Job there, back
-    there.tiles, there.w, there.streams_w = current_tiles(), pins.matrix(w), False
-    there.real = there.tiles.f32 if there.w.type == ES_FLOAT32 else there.tiles.f64
-    cdef const es_real_tiles *real = there.real
-    cdef Operand rows = pins.operand(operand, real.size), directions
-    cdef es_block target = pins.matrix(out, True)
-    cdef ptrdiff_t n = rows.block.depth, d = rows.block.lanes, k = there.w.depth
-    cdef const double *lefts = <const double *>pins.vector(left, n, 8)
-    cdef const double *offsets = <const double *>pins.vector(offset, k, 8)
-    cdef double *totals = <double *>pins.vector(sums, k, 8, True)
-    if (
-        there.w.type > ES_FLOAT32 or d == 0 or there.w.lanes != d or target.type != ES_FLOAT64
-        or target.lane_stride != 8 or target.depth != k or target.lanes < round_up(d, real.width)
-    ):
-        raise ValueError(f"Cannot take rows of {d} to {k} directions of {there.w.lanes} and back.")
-
-    cdef ptrdiff_t strip = real.vectors * real.width
-    cdef ptrdiff_t chunk = min(<ptrdiff_t>DEPTH, CHUNK_BYTES // (d * real.size))
-    chunk = max(1, chunk // CHUNK_UNIT) * CHUNK_UNIT
-    back = there
-    back.lanes, back.panels = target.depth_stride // 8, pins.panels(real, strip, chunk)
-    back.w.data = pins.space(k * chunk * real.size)
-    back.w.lane_stride, back.w.depth_stride = real.size, chunk * real.size
-
-    cdef bint in_place = rows.block.type == there.w.type and not (
-        rows.lane_shift or rows.depth_shift or rows.lane_scale or rows.depth_scale
-    )
-    if in_place:
-        directions = rows  # for its absent shifts and scales
-        directions.block = turned(there.w)
-        there.lanes, there.panels = round_up(k, real.width), pins.panels(real, k, d)
-        pack(real, &directions, 0, k, 0, d, &there.panels)
-    else:
-        there.data, there.lanes, there.depth = transposed(&rows), chunk, CHUNK_DEPTH
-        there.panels = pins.panels(real, chunk, there.depth)
-    there.totals = <double *>pins.space(round_up(k, real.width) * chunk * 8)
-
-    cdef ptrdiff_t row = 0, column, i, j
-    cdef es_lookahead ahead
-    cdef es_block following
-    cdef double score
-    with nogil:
-        while row < n:
-            following = part(&rows.block, 0, d, row + chunk, 0 if in_place else chunk)
-            ahead = look_ahead(following, 2 * k)
-            if in_place:
-                there.w = part(&rows.block, 0, d, row, chunk)
-                score_in_place(there, &ahead)
-            else:
-                score_packed(&there, row, &ahead)
-            for i in range(k):
-                for j in range(min(chunk, n - row)):
-                    score = there.totals[j * there.lanes + i if in_place else i * chunk + j]
-                    score -= lefts[row + j] * offsets[i]
-                    totals[i] += score * lefts[row + j]
-                    if real.size == 4:
-                        (<float *>back.w.data)[i * chunk + j] = <float>score
-                    else:
-                        (<double *>back.w.data)[i * chunk + j] = score
-            column = 0
-            while column < d:
-                pack(real, &rows, column, strip, row, chunk, &back.panels)
-                back.totals = <double *>target.data + column
-                multiply_block(&back, 0, k, 0, False, &ahead)
-                column += strip
-            row += chunk
 
 
 def orient(rows, double tie):

@@ -2,10 +2,23 @@
 
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Pins
-from eigenspace._kernels.tiles cimport ES_FLOAT32, ES_FLOAT64, es_sparse, es_tiles
+from eigenspace._kernels.tiles cimport (
+    ES_FLOAT32,
+    ES_FLOAT64,
+    ES_SPARSE_COLUMNS,
+    es_real_tiles,
+    es_sparse,
+)
+
+cdef enum:
+    CHUNK = 128  # rows whose scores are held at once, in the first-level cache
+
+# The rows of a dense operand are padded to a multiple of this many values.
+PADDING = ES_SPARSE_COLUMNS
 
 
 cdef es_sparse pin_rows(Pins pins, matrix, ptrdiff_t start, ptrdiff_t stop) except *:
@@ -29,24 +42,92 @@ cdef inline double value_at(const es_sparse *m, ptrdiff_t i) noexcept nogil:
     return (<const float *>m.values)[i]
 
 
-def column_unit():
-    """Dense operands have a multiple of this many columns."""
-    return current_tiles().f64.width
+cdef const es_real_tiles *tiles_for(dense) except NULL:
+    if dense.shape[1] % ES_SPARSE_COLUMNS:
+        raise ValueError(f"Rows of {dense.shape[1]} values are not padded.")
+    return current_tiles().f32 if dense.itemsize == 4 else current_tiles().f64
 
 
-def multiply(matrix, ptrdiff_t start, ptrdiff_t stop, dense, out, bint transposed):
-    """With `rows = matrix[start:stop]`, set `out = rows @ dense` or add `rows.T @ dense` to it."""
+def multiply(matrix, ptrdiff_t start, ptrdiff_t stop, dense, out):
+    """Set `out = matrix[start:stop] @ dense`, both of one type."""
     cdef Pins pins = Pins()
-    cdef const es_tiles *tiles = current_tiles()
+    cdef const es_real_tiles *real = tiles_for(dense)
     cdef es_sparse rows = pin_rows(pins, matrix, start, stop)
-    cdef ptrdiff_t count = dense.shape[1], d = matrix.shape[1], n = rows.rows
-    cdef const double *source = <double *>pins.vector(dense, (n if transposed else d) * count, 8)
-    cdef double *target = <double *>pins.vector(out, (d if transposed else n) * count, 8, True)
+    cdef ptrdiff_t count = dense.shape[1]
+    cdef const char *source = pins.vector(dense, matrix.shape[1] * count, real.size)
+    cdef char *target = pins.vector(out, rows.rows * count, real.size, True)
     with nogil:
-        if transposed:
-            tiles.sparse.scatter(&rows, source, count, target)
-        else:
-            tiles.sparse.gather(&rows, source, count, target)
+        real.gather(&rows, source, count, target)
+
+
+def add_round_trip(
+    matrix, ptrdiff_t start, ptrdiff_t stop, dense, left, offset, weights, out, sums, bint narrow
+):
+    """With `S = diag(weights) (matrix @ dense - outer(left, offset))`, add those rows' share of
+    `matrix.T @ S` to `out` and of `left @ S` to `sums`, reading them from memory once.
+
+    The first product has the type of `dense`. The second is float32 if `narrow`, and is added to
+    `out` at the end. All the other arrays are float64.
+    """
+    cdef Pins pins = Pins()
+    cdef const es_real_tiles *there = tiles_for(dense)
+    cdef const es_real_tiles *back = current_tiles().f32 if narrow else current_tiles().f64
+    cdef es_sparse rows = pin_rows(pins, matrix, start, stop)
+    cdef ptrdiff_t count = dense.shape[1], cells = matrix.shape[1] * count, i, j, at
+    cdef const char *source = pins.vector(dense, cells, there.size)
+    cdef const double *lefts = <double *>pins.vector(left, stop, 8)
+    cdef const double *offsets = <double *>pins.vector(offset, count, 8)
+    cdef const double *w = <double *>pins.vector(weights, stop, 8)
+    cdef double *total = <double *>pins.vector(out, cells, 8, True)
+    cdef double *left_sums = <double *>pins.vector(sums, count, 8, True)
+    cdef char *target = pins.space(4 * cells) if narrow else <char *>total
+    cdef double *scores = <double *>pins.space(8 * CHUNK * count)
+    cdef float *singles = <float *>pins.space(4 * CHUNK * count)
+    cdef double *own_sums = <double *>pins.space(8 * count)  # `sums` may share a cache line
+    cdef double weight, factor
+    with nogil:
+        memset(own_sums, 0, 8 * count)
+        if narrow:
+            memset(target, 0, 4 * cells)
+        while start < stop:
+            rows.rows = min(<ptrdiff_t>CHUNK, stop - start)
+            there.gather(&rows, source, count, <void *>singles if there.size == 4 else scores)
+            if there.size == 4:
+                for i in range(rows.rows * count):
+                    scores[i] = singles[i]
+            for i in range(rows.rows):
+                weight, factor, at = w[start + i] if w else 1, lefts[start + i], i * count
+                for j in range(count):
+                    scores[at + j] = weight * (scores[at + j] - factor * offsets[j])
+                    own_sums[j] += factor * scores[at + j]
+            if narrow:
+                for i in range(rows.rows * count):
+                    singles[i] = <float>scores[i]
+            back.scatter(&rows, <void *>singles if narrow else scores, count, target)
+            rows.starts = <const char *>rows.starts + rows.rows * (8 if rows.wide_indices else 4)
+            start += rows.rows
+        for j in range(count):
+            left_sums[j] += own_sums[j]
+        if narrow:
+            for i in range(cells):
+                total[i] += (<float *>target)[i]
+
+
+def sum_transposed(totals, ptrdiff_t start, ptrdiff_t stop, out):
+    """Set `out[:, start:stop] = totals[:, start:stop, :len(out)].sum(axis=0).T`, in float64."""
+    cdef Pins pins = Pins()
+    cdef ptrdiff_t parts = len(totals), d = totals.shape[1], count = totals.shape[2], k = len(out)
+    cdef const double *source = <double *>pins.vector(totals, parts * d * count, 8)
+    cdef double *target = <double *>pins.vector(out, k * d, 8, True)
+    cdef ptrdiff_t column, i, part
+    cdef double total
+    with nogil:
+        for column in range(start, stop):
+            for i in range(k):
+                total = source[column * count + i]
+                for part in range(1, parts):
+                    total += source[(part * d + column) * count + i]
+                target[i * d + column] = total
 
 
 def add_sums(matrix, ptrdiff_t start, ptrdiff_t stop, weights, shift, out):

@@ -33,19 +33,15 @@ cdef extern from "tiles.h" nogil:
         ptrdiff_t depth, a_step, b_stride, ldc
         int rows, vectors, overwrite
 
-    ctypedef struct es_real_tiles:
-        int size, width, vectors
-        void (*pack)(const es_block *, const void *, const void *, const es_panels *) nogil
-        void (*scale)(const es_panels *, ptrdiff_t, const void *, const void *) nogil
-        void (*sum)(const es_panels *, const void *, double *, double *) nogil
-        void (*multiply)(const es_product *) nogil
-        void (*dots)(const void *, const char *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) nogil
+    enum:
+        ES_THIN_COUNT
+        ES_SPARSE_COLUMNS
 
-    ctypedef struct es_byte_tiles:
-        int group, vectors
-        void (*pack)(const es_block *, const float *, const float *, es_panels *, double *) nogil
-        const char *(*as_right)(const es_panels *, char *) nogil
-        void (*multiply)(const es_product *) nogil
+    ctypedef struct es_thin:
+        const void *many
+        void *few
+        double *small
+        ptrdiff_t rows, count, length, many_stride, few_stride
 
     ctypedef struct es_sparse:
         const void *starts
@@ -54,9 +50,23 @@ cdef extern from "tiles.h" nogil:
         ptrdiff_t rows
         int wide_indices, type
 
-    ctypedef struct es_sparse_tiles:
-        void (*gather)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
-        void (*scatter)(const es_sparse *, const double *, ptrdiff_t, double *) nogil
+    ctypedef struct es_real_tiles:
+        int size, width, vectors
+        void (*pack)(const es_block *, const void *, const void *, const es_panels *) nogil
+        void (*scale)(const es_panels *, ptrdiff_t, const void *, const void *) nogil
+        void (*sum)(const es_panels *, const void *, double *, double *) nogil
+        void (*multiply)(const es_product *) nogil
+        void (*dots)(const void *, const char *, ptrdiff_t, ptrdiff_t, ptrdiff_t, double *) nogil
+        void (*inner)(const es_thin *) nogil
+        void (*combine)(const es_thin *, ptrdiff_t) nogil
+        void (*gather)(const es_sparse *, const void *, ptrdiff_t, void *) nogil
+        void (*scatter)(const es_sparse *, const void *, ptrdiff_t, void *) nogil
+
+    ctypedef struct es_byte_tiles:
+        int group, vectors
+        void (*pack)(const es_block *, const float *, const float *, es_panels *, double *) nogil
+        const char *(*as_right)(const es_panels *, char *) nogil
+        void (*multiply)(const es_product *) nogil
 
     ctypedef struct es_sweep:
         double *a
@@ -145,7 +155,6 @@ cdef extern from "tiles.h" nogil:
         const es_real_tiles *f32
         const es_real_tiles *f64
         const es_byte_tiles *bytes
-        const es_sparse_tiles *sparse
         const es_distance_tiles *distances
         const es_code_tiles *codes
         const es_reflect_tiles *reflect

@@ -3,14 +3,21 @@
 import numpy as np
 
 from .._base.types import Array
+from .._matrix import thin
 from .._matrix.operand import Operand
 from .._matrix.product import combine, times
 from .._matrix.scatter import scatter
 from .lapack import routine
 
 
+def _is_thin(rows: Array, basis: Array) -> bool:
+    return rows.dtype == basis.dtype and thin.suits(basis, len(rows)) and thin.suits(rows, 1)
+
+
 def inner_products(rows: Array, basis: Array) -> Array:
-    """`rows @ basisᴴ`."""
+    """`rows @ basisᴴ` in double precision, with products in the type of the basis."""
+    if _is_thin(rows, basis):
+        return thin.inner_products(basis, rows).T
     return times(Operand(rows), basis)
 
 
@@ -19,6 +26,14 @@ def combinations(coefficients: Array, rows: Array) -> Array:
     if not len(rows):
         return np.zeros((len(coefficients), rows.shape[1]), rows.dtype)
     return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows))
+
+
+def add_combinations(coefficients: Array, rows: Array, out: Array) -> None:
+    """`out += coefficients @ rows`."""
+    if _is_thin(out, rows):
+        thin.add_combinations(coefficients, rows, out)
+    else:
+        out += combinations(coefficients, rows)
 
 
 def project_out(rows: Array, basis: Array) -> Array:

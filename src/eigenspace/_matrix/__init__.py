@@ -10,5 +10,5 @@
     dask          `DaskMatrix`, which is read once and gives lazy results
     moments       means and scatter matrices, and their merging
     centred       centred, scaled and weighted rows as an operator
-    operand, product, scatter, csr   the kernels, driven over blocks and threads
+    operand, product, scatter, thin, csr   the kernels, driven over blocks and threads
 """

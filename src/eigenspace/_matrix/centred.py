@@ -11,17 +11,16 @@ from .._base.execution import Execution
 from .._base.memory import aligned_zeros
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
-from .._kernels.projection import add_round_trip, project
+from .._kernels.thin import MOST_ROWS, add_round_trip
+from . import thin
 from .moments import add_outer
 from .operand import FLOAT32, Operand, working_type
-from .product import combine, multiply
-from .scatter import READ_COST, padded_count, scatter, team_size
+from .product import combine
+from .scatter import READ_COST, scatter, team_size
 
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
-# Up to this many vectors take less time to multiply than the data takes to read.
-_THIN = 24
 
 
 def _dot(W: Array, vector: Array) -> Array:
@@ -32,19 +31,10 @@ def _dot(W: Array, vector: Array) -> Array:
 def _thin_product(operand: Operand, W: Array) -> Array:
     """`operand @ Wᴴ` for a few rows of `W`."""
     values = np.asarray(operand.values)
-    shape = len(W), len(values)
-    out = np.empty(shape, working_type(W.dtype, single=False))
-    if (
-        values.dtype == W.dtype
-        and W.dtype.kind == "f"
-        and all(part is None for part in operand[1:])
-        and values.strides[1] == values.itemsize
-        and len(W) <= _THIN
-    ):  # Packing would be a third of the time; with nothing to apply, the data can be broadcast.
-        project((W, None, None, None, None), values, out, None, None)
-    else:
-        multiply(operand, W, out.T)
-    return out.T
+    plain = values.dtype == W.dtype and all(part is None for part in operand[1:])
+    if plain and thin.suits(values, len(W)):
+        return thin.inner_products(values, W)
+    return combine(W.conj(), operand.T).T
 
 
 @dataclass(frozen=True)
@@ -124,8 +114,11 @@ class Centred:
 
         With `with_scores` the second result is the lower triangle of `Sᵀ conj(S)`.
         """
-        back, left_sums, squares = self._normal(W, _dot(W, self.right), with_scores)
-        back -= np.outer(left_sums, self.right)
+        shifted = self.right.any()
+        offset = _dot(W, self.right) if shifted else np.zeros(len(W))
+        back, left_sums, squares = self._normal(W, offset, with_scores)
+        if shifted:
+            back -= np.outer(left_sums, self.right)
         return back, squares
 
     # The products of the operand alone, which `SparseCentred` replaces.
@@ -151,13 +144,13 @@ class Centred:
         threads //= team
         rows = max(1, _BLOCK_CELLS // (d * _BLOCK_ROWS)) * _BLOCK_ROWS
         blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
-        narrow, kind = W.astype(self.dtype), working_type(self.dtype, single=False)
-        shapes = (k, padded_count(d)), (k,), (k, k) if with_scores else (0,)
+        narrow, kind = np.ascontiguousarray(W, self.dtype), working_type(self.dtype, single=False)
+        shapes = (k, d), (k,), (k, k) if with_scores else (0,)
         totals = [
             [aligned_zeros(math.prod(shape), kind).reshape(shape) for shape in shapes]
             for _ in range(threads)
         ]
-        fused = team == 1 and k <= _THIN and kind.kind == "f" and not with_scores
+        fused = team == 1 and 0 < k <= MOST_ROWS and kind.kind == "f" and not with_scores
 
         def add_strand(number: int) -> Iterator[None]:
             back, left_sums, squares = totals[number]
@@ -172,12 +165,11 @@ class Centred:
                         scores = _thin_product(block, narrow)
                         scores -= left[:, None] * offset
                         transposed = scores.T.astype(self.dtype, order="C")
-                        back[:, :d] += _thin_product(block.T, transposed).T
+                        back += _thin_product(block.T, transposed).T
                         left_sums += _dot(scores.T, left)
                         if with_scores:
                             squares += scatter(Operand(scores), kind)
                 yield
 
         run_tasks(add_strand, range(threads), threads)
-        back, *others = (sum(parts[1:], parts[0]) for parts in zip(*totals, strict=True))
-        return [back[:, :d], *others]
+        return [sum(parts[1:], parts[0]) for parts in zip(*totals, strict=True)]

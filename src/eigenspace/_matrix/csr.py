@@ -1,4 +1,4 @@
-"""The sparse kernels over a whole matrix. Everything is in float64, and nothing is made dense."""
+"""The sparse kernels over a whole matrix. Nothing is made dense."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from .._base.memory import aligned_zeros
-from .._base.threads import WORK_PER_STEP, run_tasks, strand_count, threads_for
+from .._base.memory import aligned_empty
+from .._base.threads import WORK_PER_STEP, run_tasks, spans, strand_count, threads_for
 from .._base.types import Array
 from .._kernels import sparse as kernel
 from .operand import FLOAT32, FLOAT64
-from .scatter import require_square
+from .scatter import READ_COST, require_square
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -20,8 +20,14 @@ CSR: TypeAlias = "csr_array[Any, tuple[int, int]]"
 
 # A stored value times one dense column costs about as much as this many dense multiply-adds.
 ENTRY_COST = 4
-# Stored values, or results, in one step: few enough to stay in the cache between two products.
+# Stored values, or results, in one step.
 _STEP_ENTRIES = 2**18
+# Rows whose products may be summed in float32 before they join a float64 total; and the stored
+# values that they must have for each column, for that to save more time than the joining takes.
+_LONGEST_SUM, _ENTRIES_TO_JOIN = 1024, 8
+# Threads have running totals of their own while those take no more room than this, or than the
+# stored values. Past that, adding up the totals would take longer than forming them.
+_PRIVATE_BYTES = 32 * 2**20
 
 
 def as_csr(X: Any) -> CSR:
@@ -45,17 +51,18 @@ def _steps(X: CSR, row_cost: int = 1) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
 
 
-def _strands(steps: list[slice], threads: int) -> list[list[slice]]:
-    count = min(strand_count(threads), len(steps))
+def _strands(X: CSR, steps: list[slice], threads: int, size: int) -> list[list[slice]]:
+    """The steps of each running total of `size` bytes."""
+    most = max(2, max(_PRIVATE_BYTES, X.data.nbytes) // size)
+    count = min(strand_count(threads), len(steps), most)
     return [steps[first::count] for first in range(count)]
 
 
-def _columns(W: Array) -> Array:
+def _columns(W: Array, dtype: np.dtype[Any] = FLOAT64) -> Array:
     """`W.T`, padded as the kernels need."""
-    unit = kernel.column_unit()
-    shape = W.shape[1], -(-len(W) // unit) * unit
-    dense = aligned_zeros(shape[0] * shape[1]).reshape(shape)
-    dense[:, : len(W)] = W.T
+    shape = W.shape[1], -(-len(W) // kernel.PADDING) * kernel.PADDING
+    dense = aligned_empty(shape[0] * shape[1], dtype).reshape(shape)
+    dense[:, : len(W)], dense[:, len(W) :] = W.T, 0
     return dense
 
 
@@ -66,7 +73,7 @@ def multiply(X: CSR, W: Array, offset: Any, out: Array) -> bool:
 
     def multiply_rows(rows: slice) -> None:
         block = np.empty((rows.stop - rows.start, dense.shape[1]))
-        kernel.multiply(X, rows.start, rows.stop, dense, block, False)
+        kernel.multiply(X, rows.start, rows.stop, dense, block)
         with np.errstate(all="ignore"):
             np.add(block[:, : len(W)], offset, out=out[rows])
         finite.append(np.isfinite(out[rows]).all())
@@ -77,38 +84,44 @@ def multiply(X: CSR, W: Array, offset: Any, out: Array) -> bool:
 
 
 def normal(
-    X: CSR, W: Array, offset: Array, left: Array, weights: Array | None
+    X: CSR, W: Array, offset: Array, left: Array, weights: Array | None, single: bool
 ) -> tuple[Array, Array]:
     """With `S = X @ W.T - outer(left, offset)` and `D = diag(weights)`: `Sᵀ D X` and `Sᵀ D left`.
 
-    Each run of rows is read from memory once, for both products.
+    Each run of rows is read from memory once, for both products. `single` allows float32 ones.
     """
-    dense, k = _columns(W), len(W)
+    (n, d), k = X.shape, len(W)
+    dense = _columns(W, FLOAT32 if single else FLOAT64)
+    narrow = single and X.nnz * min(1, _LONGEST_SUM / n) >= _ENTRIES_TO_JOIN * d
     threads = threads_for(2 * ENTRY_COST * X.nnz * k)
-    strands = _strands(_steps(X, k), threads)
-    totals = aligned_zeros(len(strands) * dense.size).reshape(-1, *dense.shape)
-    left_sums = np.zeros((len(strands), k))
-    padded_offset = _columns(offset[:, None])
+    steps = spans(0, n, min(_LONGEST_SUM, -(-n // (4 * threads)))) if narrow else _steps(X, 2)
+    strands = _strands(X, steps, threads, 8 * dense.size)
+    totals = aligned_empty(len(strands) * dense.size).reshape(-1, *dense.shape)
+    left_sums = np.zeros((len(strands), dense.shape[1]))
+    frame = np.ascontiguousarray(left), _columns(offset[:, None]), weights
 
     def add_strand(number: int) -> Iterator[None]:
+        totals[number] = 0
         for rows in strands[number]:
-            scores = np.empty((rows.stop - rows.start, dense.shape[1]))
-            kernel.multiply(X, rows.start, rows.stop, dense, scores, False)
-            scores -= left[rows, None] * padded_offset
-            if weights is not None:
-                scores *= weights[rows, None]
-            left_sums[number] += np.einsum("i,ik->k", left[rows], scores)[:k]
-            kernel.multiply(X, rows.start, rows.stop, scores, totals[number], True)
+            kernel.add_round_trip(
+                X, rows.start, rows.stop, dense, *frame, totals[number], left_sums[number], narrow
+            )
             yield
 
     run_tasks(add_strand, range(len(strands)), threads)
-    return np.ascontiguousarray(totals.sum(axis=0)[:, :k].T), left_sums.sum(axis=0)
+    back, threads = np.empty((k, d)), threads_for(READ_COST * totals.size)
+    run_tasks(
+        lambda band: kernel.sum_transposed(totals, band.start, band.stop, back),
+        spans(0, d, -(-d // threads)),
+        threads,
+    )
+    return back, left_sums.sum(axis=0)[:k]
 
 
 def column_sums(X: CSR, weights: Array | None, shift: Array) -> tuple[Array, Array]:
     """Each column's weighted sum of `x - shift` and of its square, zeros included."""
     threads = threads_for(16 * ENTRY_COST * X.nnz)
-    strands = _strands(_steps(X), threads)
+    strands = _strands(X, _steps(X), threads, 24 * X.shape[1])
     totals = np.zeros((len(strands), X.shape[1], 3))
 
     def add_strand(number: int) -> Iterator[None]:

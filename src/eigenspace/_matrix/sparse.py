@@ -1,4 +1,4 @@
-"""Sparse rows. They are centred implicitly, and their products are in float64."""
+"""Sparse rows. They are centred implicitly. Only `normal` has products in float32."""
 
 from typing import Any, cast
 
@@ -20,6 +20,8 @@ from .scatter import scatter
 _IMPLICIT_LOSS = 3
 # A difference of squared norms is trusted while it keeps this share of the larger.
 _LEAST_SHARE = 1e-4
+# Scores are weighted before their second product, which float32 must then still hold.
+_WIDEST_WEIGHT = 1e12
 
 
 class SparseMatrix(Matrix):
@@ -62,8 +64,12 @@ class SparseMatrix(Matrix):
         single: bool = False,
         implicit: bool = False,
     ) -> Centred:
-        rows, mean = self._near_zero(columns) if columns else (self._rows, np.zeros(self.shape[1]))
-        return SparseCentred.of(Operand(rows), mean, weights, scale, single=False)
+        rows, mean = self._rows, columns.mean if columns else np.zeros(self.shape[1])
+        if columns and not implicit:
+            rows, mean = self._near_zero(columns)
+        if weights is not None:
+            single &= 1 / _WIDEST_WEIGHT < float(weights.max()) < _WIDEST_WEIGHT
+        return SparseCentred.of(Operand(rows), mean, weights, scale, single)
 
     def _project(
         self, rows: Operand, W: Array, out: Array, scale: Array | None, offset: Array | None
@@ -148,6 +154,8 @@ class SparseCentred(Centred):
         # The kernels weight rows last, so `left` goes in without its own row scale.
         left = self.left if roots is None else self.left / np.where(roots > 0, roots, 1)
         weights = None if roots is None else roots**2
-        back, left_sums = csr.normal(self._rows, self._scaled(W), offset, left, weights)
+        back, left_sums = csr.normal(
+            self._rows, self._scaled(W), offset, left, weights, self.single
+        )
         squares = scatter(Operand(self.times(W).T), W.dtype) if with_scores else np.empty(0)
         return [self._scaled(back), left_sums, squares]

@@ -223,33 +223,58 @@ static void check_dots(const es_real_tiles *real)
     }
 }
 
-static void check_sparse(const es_sparse_tiles *sparse, int width)
+static void check_thin(const es_real_tiles *real)
 {
-    enum { ROWS = 6, COLUMNS = 9, STORED = ROWS * (ROWS - 1) / 2 }; /* row i has i entries */
-    EACH(type, ES_FLOAT64, ES_FLOAT32) FOR(wide, 2) EACH(vectors, 1, 2, 3, 4, 7, 9) {
-        const ptrdiff_t count = vectors * width;
+    const int type = type_of(real);
+    EACH(rows, 1, 2, 3, 7, ES_THIN_ROWS) EACH(count, 1, 4, 7, ES_THIN_COUNT)
+    EACH(length, 1, real->width, 3 * real->width, 8 * real->width - 1, 257 * real->width + 1) {
+        const ptrdiff_t ld = length + 1, cells = count * ld - 1;
+        const es_thin t = {numbers(rows * ld - 1, type, 3), numbers(cells, type, 3),
+                           numbers(rows * count, ES_FLOAT64, 3), rows, count, length, ld * real->size, ld * real->size};
+        double *few = space(8 * cells), *small = space(8 * rows * count);
+        FOR(i, cells) few[i] = get(t.few, i, type);
+        FOR(i, rows) FOR(j, count) FOR(p, length)
+            few[j * ld + p] += t.small[i * count + j] * get(t.many, i * ld + p, type);
+        real->combine(&t, 256);
+        FOR(i, cells) EXPECT(get(t.few, i, type), few[i]);
+        FOR(i, rows * count) small[i] = t.small[i];
+        FOR(i, rows) FOR(j, count) FOR(p, length)
+            small[i * count + j] += few[j * ld + p] * get(t.many, i * ld + p, type);
+        real->inner(&t);
+        FOR(i, rows * count) EXPECT(t.small[i], small[i]);
+        release();
+    }
+}
+
+static void check_sparse(const es_real_tiles *real)
+{
+    enum { ROWS = 19, COLUMNS = 9, STORED = ROWS * (ROWS - 1) / 2 }; /* row i has i entries */
+    const int working = type_of(real);
+    EACH(type, ES_FLOAT64, ES_FLOAT32) FOR(wide, 2) EACH(lines, 1, 2, 3, 4, 7, 9) {
+        const ptrdiff_t count = lines * ES_SPARSE_COLUMNS;
         int64_t starts[ROWS + 1] = {0}, indices[STORED];
         int32_t narrow_starts[ROWS + 1] = {0}, narrow_indices[STORED];
         FOR(i, ROWS) starts[i + 1] = narrow_starts[i + 1] = (int32_t)(starts[i] + i);
         FOR(i, STORED) indices[i] = narrow_indices[i] = COLUMNS / 2 + draw(COLUMNS / 2);
         const es_sparse matrix = {wide ? (void *)starts : narrow_starts,
                                   wide ? (void *)indices : narrow_indices,
-                                  numbers(STORED, (int)type, 99), ROWS, (int)wide, (int)type};
-        double *tall = numbers(COLUMNS * count, ES_FLOAT64, 99), *wanted = space(8 * COLUMNS * count);
-        double *gathered = numbers(ROWS * count, ES_FLOAT64, 99);
-        sparse->gather(&matrix, tall, count, gathered);
-        FOR(i, COLUMNS * count) wanted[i] = tall[i];
+                                  numbers(STORED, (int)type, 9), ROWS, (int)wide, (int)type};
+        void *tall = numbers(COLUMNS * count, working, 9), *gathered = numbers(ROWS * count, working, 9);
+        double *wanted = space(8 * COLUMNS * count);
+        real->gather(&matrix, tall, count, gathered);
+        FOR(i, COLUMNS * count) wanted[i] = get(tall, i, working);
         FOR(row, ROWS) FOR(j, count) {
+            const double got = get(gathered, row * count + j, working);
             double sum = 0;
             for (int64_t i = starts[row]; i < starts[row + 1]; i++) {
                 const double value = get(matrix.values, i, (int)type);
-                sum += value * tall[indices[i] * count + j];
-                wanted[indices[i] * count + j] += value * gathered[row * count + j];
+                sum += value * get(tall, indices[i] * count + j, working);
+                wanted[indices[i] * count + j] += value * got;
             }
-            EXPECT(gathered[row * count + j], sum);
+            EXPECT(got, sum);
         }
-        sparse->scatter(&matrix, gathered, count, tall);
-        FOR(i, COLUMNS * count) EXPECT(tall[i], wanted[i]);
+        real->scatter(&matrix, gathered, count, tall);
+        FOR(i, COLUMNS * count) EXPECT(get(tall, i, working), wanted[i]);
         release();
     }
 }
@@ -312,9 +337,10 @@ void check_products(const es_tiles *tiles)
         check_scale_and_sum(real);
         check_multiply(tiles, real);
         check_dots(real);
+        check_thin(real);
+        check_sparse(real);
     }
     check_bytes(tiles);
-    check_sparse(tiles->sparse, tiles->f64->width);
     check_reflect(tiles->reflect);
     check_unpack(tiles->unpack, tiles->f64->width);
 }

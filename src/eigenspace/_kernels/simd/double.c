@@ -16,5 +16,9 @@ ES_INLINE vsum load_input(const char *p, int type) { return load_as_f64(p, type)
 ES_INLINE void flush(double *c, vsum v, int overwrite) { flush_f64(c, v, overwrite); }
 
 #include "real.h"
+#include "sparse.h"
+#include "thin.h"
 
-const es_real_tiles ES_DOUBLE_TILES = {sizeof(real), WIDTH, VECTORS, pack, scale, sum, multiply, dots};
+const es_real_tiles ES_DOUBLE_TILES = {
+    sizeof(real), WIDTH, VECTORS, pack, scale, sum, multiply, dots, inner, combine, gather, scatter,
+};

@@ -323,7 +323,7 @@ static void sort(es_kd_list list, ptrdiff_t count, es_kd_list out)
     /* All the padding has place n. */
     const int distinct = total_i32(sum) == n * (n - 1) / 2 + (padded - n) * n;
     if (distinct) {
-        /* Places are read before any store: see TOGETHER in sparse.c. */
+        /* Places are read before any store: see TOGETHER in sparse.h. */
         for (int at = 0; at < n; at += 8) {
             ptrdiff_t to[8];
             ES_UNROLL for (int i = 0; i < 8; i++) {

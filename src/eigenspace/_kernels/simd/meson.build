@@ -1,4 +1,4 @@
-tile_sources = files('single.c', 'double.c', 'bytes.c', 'sparse.c', 'distances.c', 'codes.c')
+tile_sources = files('single.c', 'double.c', 'bytes.c', 'distances.c', 'codes.c')
 tile_sources += files('reflect.c', 'kdtree.c', 'table.c')
 
 instruction_sets = {'portable': []}

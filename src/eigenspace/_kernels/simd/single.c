@@ -25,5 +25,9 @@ ES_INLINE void flush(double *c, vsum v, int overwrite)
 }
 
 #include "real.h"
+#include "sparse.h"
+#include "thin.h"
 
-const es_real_tiles ES_SINGLE_TILES = {sizeof(real), WIDTH, VECTORS, pack, scale, sum, multiply, dots};
+const es_real_tiles ES_SINGLE_TILES = {
+    sizeof(real), WIDTH, VECTORS, pack, scale, sum, multiply, dots, inner, combine, gather, scatter,
+};

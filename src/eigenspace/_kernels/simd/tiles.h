@@ -23,6 +23,9 @@ enum {
     ES_BYTE_HEAD = 4,     /* vectors before the first step of a panel of bytes */
     ES_BYTE_DEPTH = 4096, /* the deepest block of bytes; its sums are far from overflowing int32 */
     ES_CACHE_LINE = 64,
+    ES_THIN_ROWS = 24,
+    ES_THIN_COUNT = 32,
+    ES_SPARSE_COLUMNS = 8,
 };
 
 /* Part of a matrix in the caller's memory. Any byte from `data` up to `end` may be read. */
@@ -58,6 +61,23 @@ typedef struct {
     int rows, vectors, overwrite;
 } es_product;
 
+/* `rows` rows at `many` and `count` <= ES_THIN_COUNT rows at `few`, each of `length` contiguous values
+ * of the working type, and the contiguous `rows` x `count` matrix `small`. */
+typedef struct {
+    const void *many;
+    void *few;
+    double *small;
+    ptrdiff_t rows, count, length, many_stride, few_stride;
+} es_thin;
+
+/* Rows of a CSR matrix: `starts` has `rows + 1` entries of the same type as `indices`. */
+typedef struct {
+    const void *starts, *indices, *values;
+    ptrdiff_t rows;
+    int wide_indices; /* int64, else int32 */
+    int type;         /* ES_FLOAT64 or ES_FLOAT32 */
+} es_sparse;
+
 /* Tiles of one working type. Shifts and scales have that type, and NULL means none. */
 typedef struct {
     int size;    /* bytes of a value */
@@ -75,6 +95,14 @@ typedef struct {
     /* out[i] = row . (row i of w), for i < count; rows are contiguous and `depth` long */
     void (*dots)(const void *row, const char *w, ptrdiff_t w_stride, ptrdiff_t count,
                  ptrdiff_t depth, double *out);
+    /* small += many @ few.T */
+    void (*inner)(const es_thin *thin);
+    /* few += small.T @ many, for at most ES_THIN_ROWS rows; it fetches `ahead` bytes past what it reads */
+    void (*combine)(const es_thin *thin, ptrdiff_t ahead);
+    /* out = matrix @ dense, and out += matrix.T @ dense. Both dense matrices are contiguous, with
+     * `count` columns: a multiple of `width` or of ES_SPARSE_COLUMNS. */
+    void (*gather)(const es_sparse *matrix, const void *dense, ptrdiff_t count, void *out);
+    void (*scatter)(const es_sparse *matrix, const void *dense, ptrdiff_t count, void *out);
 } es_real_tiles;
 
 /* Exact products of bytes, less shifts that are bytes too. Panels are as wide as float32 ones. */
@@ -90,22 +118,6 @@ typedef struct {
     /* As the real one. Both sides have lane shifts or none, or else the same depth shifts. */
     void (*multiply)(const es_product *product);
 } es_byte_tiles;
-
-/* Rows of a CSR matrix: `starts` has `rows + 1` entries of the same type as `indices`. */
-typedef struct {
-    const void *starts, *indices, *values;
-    ptrdiff_t rows;
-    int wide_indices; /* int64, else int32 */
-    int type;         /* ES_FLOAT64 or ES_FLOAT32 */
-} es_sparse;
-
-/* Dense operands are contiguous float64 with `count` columns, a multiple of the double width. */
-typedef struct {
-    /* out = matrix @ dense */
-    void (*gather)(const es_sparse *matrix, const double *dense, ptrdiff_t count, double *out);
-    /* out += matrix.T @ dense */
-    void (*scatter)(const es_sparse *matrix, const double *dense, ptrdiff_t count, double *out);
-} es_sparse_tiles;
 
 /* Over rows `start` to `stop` of the lower triangle of the symmetric `a`, from the last if
  * `upwards`: a -= v w^T + w v^T, then p += a u, each entry standing for its mirror image too. */
@@ -136,7 +148,6 @@ typedef struct {
     int rows; /* the most that a `multiply` takes */
     const es_real_tiles *f32, *f64;
     const es_byte_tiles *bytes;
-    const es_sparse_tiles *sparse;
     const es_distance_tiles *distances;
     const es_code_tiles *codes;
     const es_reflect_tiles *reflect;

@@ -22,7 +22,6 @@
 extern const es_real_tiles ES_SINGLE_TILES, ES_DOUBLE_TILES;
 extern const es_byte_tiles ES_BYTE_TILES;
 extern const es_kd_tiles ES_KD_TILES;
-extern const es_sparse_tiles ES_SPARSE_TILES;
 extern const es_reflect_tiles ES_REFLECT_TILES;
 extern const es_distance_tiles ES_DISTANCE_TILES;
 extern const es_code_tiles ES_CODE_TILES;

@@ -12,7 +12,6 @@
 #define ES_SINGLE_TILES es_avx2_single
 #define ES_DOUBLE_TILES es_avx2_double
 #define ES_BYTE_TILES es_avx2_bytes
-#define ES_SPARSE_TILES es_avx2_sparse
 #define ES_DISTANCE_TILES es_avx2_distances
 #define ES_CODE_TILES es_avx2_codes
 #define ES_REFLECT_TILES es_avx2_reflect

@@ -12,7 +12,6 @@
 #define ES_SINGLE_TILES es_avx512_single
 #define ES_DOUBLE_TILES es_avx512_double
 #define ES_BYTE_TILES es_avx512_bytes
-#define ES_SPARSE_TILES es_avx512_sparse
 #define ES_DISTANCE_TILES es_avx512_distances
 #define ES_CODE_TILES es_avx512_codes
 #define ES_REFLECT_TILES es_avx512_reflect

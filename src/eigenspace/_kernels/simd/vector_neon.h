@@ -15,7 +15,6 @@
 #define ES_SINGLE_TILES es_neon_dot_single
 #define ES_DOUBLE_TILES es_neon_dot_double
 #define ES_BYTE_TILES es_neon_dot_bytes
-#define ES_SPARSE_TILES es_neon_dot_sparse
 #define ES_DISTANCE_TILES es_neon_dot_distances
 #define ES_CODE_TILES es_neon_dot_codes
 #define ES_REFLECT_TILES es_neon_dot_reflect
@@ -26,7 +25,6 @@
 #define ES_SINGLE_TILES es_neon_single
 #define ES_DOUBLE_TILES es_neon_double
 #define ES_BYTE_TILES es_neon_bytes
-#define ES_SPARSE_TILES es_neon_sparse
 #define ES_DISTANCE_TILES es_neon_distances
 #define ES_CODE_TILES es_neon_codes
 #define ES_REFLECT_TILES es_neon_reflect

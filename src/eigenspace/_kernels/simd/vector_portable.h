@@ -10,7 +10,6 @@
 #define ES_SINGLE_TILES es_portable_single
 #define ES_DOUBLE_TILES es_portable_double
 #define ES_BYTE_TILES es_portable_bytes
-#define ES_SPARSE_TILES es_portable_sparse
 #define ES_DISTANCE_TILES es_portable_distances
 #define ES_CODE_TILES es_portable_codes
 #define ES_REFLECT_TILES es_portable_reflect

@@ -9,20 +9,13 @@ import math
 import numpy as np
 
 from ..._base.execution import advance
-from ..._base.memory import memory_limit, require_memory
+from ..._base.memory import memory_limit
 from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
-from ..._matrix.operand import EPSILON32, EPSILON64, is_single, working_type
-from ..lapack import Eigensystem, diagonal_outline, routine
-from ..orthogonal import (
-    cholesky_qr,
-    combinations,
-    gram_schmidt,
-    inner_products,
-    project_out,
-    row_norms,
-)
+from ..._matrix.operand import EPSILON32, EPSILON64, is_single
+from ..lanczos import Lanczos
+from ..lapack import Eigensystem
 from . import costs, deflation
 from .gram import from_gram
 from .problem import Eigenpairs, Problem, Request, Retry, Solution, count_for_share
@@ -30,97 +23,25 @@ from .problem import Eigenpairs, Problem, Request, Retry, Solution, count_for_sh
 NAME = "krylov"
 
 # Vectors in a step. Fewer need fewer products in all, but then reading the data takes longer
-# than multiplying it. For sparse data they are a cache line, so that the block stays in the cache.
-_DENSE_BLOCK, _SPARSE_BLOCK = 16, 8
+# than multiplying it.
+_BLOCK = 8
 # A pair has converged when its residual is this share of its eigenvalue, for float32 input and
 # for other input: no more than a direct solver may leave in a kept pair. The eigenvalue's own
 # error is about the square of that.
 _RESIDUAL_SINGLE, _RESIDUAL_DOUBLE = 1e-4, 1e-9
-# A block with a Cholesky pivot below this share of the largest product needs more care.
-_WELL_POSED = 1e-5
+# The share of that residual which is left for the rounding of float32 products of sparse rows, and
+# the most that this rounding may change an eigenvalue by.
+_ROUNDING_SHARE, _VALUE_ROUNDING = 0.2, 3e-6
+# Where every column's mean is within its spread, centring first would gain no precision. It takes a
+# copy of sparse rows, which is not worth the few bits that a mean of this many spreads costs.
+_SPARSE_OFFSET = 16
 # Seconds that are not worth saving when this solver was asked for by name.
 _PATIENCE = 0.25
 
 
-def _block(shape: costs.Shape) -> int:
-    return _DENSE_BLOCK if shape.stored is None else _SPARSE_BLOCK
-
-
 def expected_cost(shape: costs.Shape, k: int) -> float:
     """Of `k` eigenpairs, on a spectrum that falls as 1/j."""
-    return costs.lanczos(shape, _block(shape), 0, 2.3 * k + 8 * _block(shape))
-
-
-class _Lanczos:
-    """An orthonormal basis Q of a Krylov space of the sums of products C, and T = Qᴴ C Q."""
-
-    def __init__(self, data: Centred, live: Array, block: int) -> None:
-        self.data, self.live, self.block = data, live, block
-        self.random = np.random.default_rng(0)  # fixed, so that a fit can be repeated exactly
-        self.basis = np.empty((0, len(live)), working_type(data.dtype, single=False))
-        self.size = 0
-        self.strips: list[Array] = []  # the rows of T, up to the diagonal
-        self.remainder = np.zeros((block, len(live)), self.basis.dtype)
-        self.noise = 0.0
-
-    def step(self) -> None:
-        start, stop = self.size, self.size + self.block
-        if stop > len(self.basis):
-            shape = (max(2 * start, 16 * self.block), len(self.live))
-            require_memory(2 * math.prod(shape) * self.basis.itemsize, "The Krylov basis")
-            self.basis, old = np.empty(shape, self.basis.dtype), self.basis
-            self.basis[:start] = old[:start]
-        self.basis[start:stop] = self._next_block()
-        self.size, basis = stop, self.basis[:stop]
-        product = self.data.normal(basis[start:])[0]
-        # In exact arithmetic the product lies along the last two blocks alone. Taking those out
-        # first lets one pass over the whole basis remove what rounding has left.
-        recent = basis[max(0, start - self.block) :]
-        near = inner_products(product, recent)
-        product -= combinations(near, recent)
-        along = inner_products(product, basis)
-        self.remainder = product - combinations(along, basis)
-        along[:, -len(recent) :] += near
-        self.strips.append(along.conj())
-        self.noise = max(self.noise, 100 * EPSILON64 * float(np.abs(along).max()))
-
-    def _next_block(self) -> Array:
-        """The remainder made orthonormal; random directions stand in for any that it lacks."""
-        basis = self.basis[: self.size]
-        rows = self.remainder / (self.noise or 1)  # in units that cannot overflow when squared
-        gram = inner_products(rows, rows)
-        factor, failed = routine(gram, "potrf", "potrf")(gram, lower=1)
-        if not failed and factor.diagonal().real.min() > _WELL_POSED / (100 * EPSILON64):
-            rows = combinations(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows)
-        else:
-            rows = gram_schmidt(rows, 1, self.block)
-            fresh = self.random.standard_normal((self.block, len(self.live))) * self.live
-            rows = np.concatenate([rows, fresh]).astype(basis.dtype)
-            # What is left of a row that was only rounding can lie anywhere, the basis included.
-            rows = gram_schmidt(project_out(rows, basis), _WELL_POSED, self.block)
-            rows = project_out(rows, basis)
-        return cholesky_qr(rows)
-
-    def projected(self) -> Array:
-        """The lower triangle of T."""
-        T = np.zeros((self.size, self.size), self.basis.dtype)
-        for strip in self.strips:
-            T[strip.shape[1] - self.block : strip.shape[1], : strip.shape[1]] = strip
-        return T
-
-    def residuals(self, vectors: Array) -> Array:
-        """The residual norms in C of the pairs that have these eigenvectors of T as rows."""
-        unit, last = self.noise or 1, vectors[:, -self.block :]
-        gram = inner_products(self.remainder / unit, self.remainder / unit)
-        squares = np.einsum("ka,ab,kb->k", last, gram, last.conj()).real
-        return np.asarray(unit * np.sqrt(np.maximum(squares, 0)))
-
-    def outline(self, system: Eigensystem) -> Array:
-        """Gauss quadrature: how many eigenvalues each Ritz value stands for; 1 once it settles."""
-        values, vectors = system.leading(system.size)
-        counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
-        counts[self.residuals(vectors) < 0.1 * values] = 1
-        return diagonal_outline(np.maximum(values, 0), counts)
+    return costs.lanczos(shape, _BLOCK, 0, 2.3 * k + 8 * _BLOCK)
 
 
 def _steps_left(values: Array, k: int, block: int, excess: float) -> float:
@@ -143,8 +64,11 @@ def _iterate(
     assert keep is not None
     epsilon = EPSILON32 if data.single else EPSILON64
     tolerance = _RESIDUAL_SINGLE if problem.input_epsilon >= EPSILON32 else _RESIDUAL_DOUBLE
-    lanczos = _Lanczos(data, live, block)
     target = 4 * block if isinstance(keep, float) else keep * 3 // 2 + 4 * block
+    # With sparse rows the basis is much of the work, and a float64 product to check it is little.
+    narrow = data.single and shape.stored is not None
+    lanczos = Lanczos(data, live, block, narrow, 3 * target)
+    tolerance *= 1 - narrow * _ROUNDING_SHARE
     while True:
         while lanczos.size < target:
             if lanczos.size + block > dimension:
@@ -175,7 +99,11 @@ def _iterate(
         values[: min(k, trusted + 1)], margins[: min(k, trusted + 1)], block
     ):
         return _iterate(data, live, problem, shape, budget, 2 * block)
-    found = combinations(vectors, lanczos.basis[:size])
+    found = lanczos.ritz_vectors(vectors)
+    if narrow and trusted:
+        residual, value = lanczos.rounding(values[:trusted], vectors, found)
+        if not (residual <= _ROUNDING_SHARE * _RESIDUAL_SINGLE and value <= _VALUE_ROUNDING):
+            return _iterate(data.doubled(), live, problem, shape, budget, block)
     return Eigenpairs(values[:trusted], found, lanczos.outline(system), math.nan)
 
 
@@ -193,15 +121,15 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retr
     elif request.solver == NAME:
         budget = max(budget, _PATIENCE)
 
-    # Where every column's mean is within its spread, centring first would gain no precision.
-    near_zero = (problem.offsets() <= np.sqrt(problem.squares / problem.columns.weight)).all()
+    spreads = np.sqrt(problem.squares / problem.columns.weight)
+    near_zero = (problem.offsets() <= spreads * (1 if X.nnz is None else _SPARSE_OFFSET)).all()
     data = problem.operator(X, weights, single=is_single(X.dtype), implicit=bool(near_zero))
 
     def iterate(data: Centred, problem: Problem) -> Eigenpairs | Retry:
         if shape.n >= shape.d:  # the basis lives on the shorter side
-            return _iterate(data, problem.squares > 0, problem, shape, budget, _block(shape))
+            return _iterate(data, problem.squares > 0, problem, shape, budget, _BLOCK)
         side = data.T
-        pairs = _iterate(side, data.left > 0, problem, shape, budget, _block(shape))
+        pairs = _iterate(side, data.left > 0, problem, shape, budget, _BLOCK)
         return pairs if isinstance(pairs, Retry) else from_gram(side, pairs, _RESIDUAL_DOUBLE)
 
     if isinstance(pairs := deflation.solve(X, weights, data, problem, iterate), Retry):

@@ -1,0 +1,140 @@
+"""Block Lanczos with full reorthogonalisation: the basis, and what can be read from it."""
+
+import math
+
+import numpy as np
+
+from .._base.memory import aligned_empty, require_memory
+from .._base.types import Array
+from .._matrix.centred import Centred
+from .._matrix.operand import EPSILON64, FLOAT32, Operand, working_type
+from .._matrix.product import combine
+from .lapack import Eigensystem, diagonal_outline, routine
+from .orthogonal import (
+    add_combinations,
+    cholesky_qr,
+    combinations,
+    gram_schmidt,
+    inner_products,
+    project_out,
+    row_norms,
+)
+
+# A remainder below this share of the largest product is only rounding.
+_NOISE = 100 * EPSILON64
+# A block with a Cholesky pivot below this share of the largest product needs more care.
+_WELL_POSED = 1e-5
+# Cholesky QR magnifies rounding by the square of a block's condition number. Past the first of
+# these it is repeated, and past the second a float32 block needs more care.
+_ONE_PASS_CONDITION, _SINGLE_CONDITION = 4, 64
+
+
+class Lanczos:
+    """An orthonormal basis Q of a Krylov space of the sums of products C, and T = Qᴴ C Q.
+
+    A `narrow` basis is float32. It starts with room for `expected` vectors, and is zero outside
+    the `live` columns.
+    """
+
+    def __init__(self, data: Centred, live: Array, block: int, narrow: bool, expected: int) -> None:
+        self.data, self.live, self.block, self._expected = data, live, block, expected
+        self.random = np.random.default_rng(0)  # fixed, so that a fit can be repeated exactly
+        self.size, self._narrow = 0, narrow
+        dtype = FLOAT32 if narrow else working_type(data.dtype, single=False)
+        self._basis = np.empty((0, len(live)), dtype)
+        self._strips: list[Array] = []  # the rows of T, up to the diagonal
+        # What the last product has outside the basis, and its Gram matrix. These and the strips
+        # are in a unit that the first product sets, so that squares cannot overflow.
+        self._remainder = aligned_empty(block * len(live), dtype).reshape(block, -1)
+        self._gram = np.zeros((block, block))
+        self._unit = self._largest = 0.0
+
+    def step(self) -> None:
+        """Add a block to the basis."""
+        start, self.size = self.size, self.size + self.block
+        if self.size > len(self._basis):
+            self._grow(start)
+        basis, remainder = self._basis[: self.size], self._remainder
+        self._next_block(basis[:start], basis[start:])
+        product = self.data.normal(basis[start:])[0]
+        self._unit = self._unit or float(np.abs(product).max()) or 1
+        np.multiply(product, 1 / self._unit, out=remainder)
+        # In exact arithmetic the product lies along the last two blocks alone. Taking those out
+        # first lets one pass over the whole basis remove what rounding has left.
+        recent = basis[max(0, start - self.block) :]
+        near = inner_products(remainder, recent)
+        add_combinations(-near, recent, remainder)
+        along = inner_products(remainder, basis)
+        add_combinations(-along, basis, remainder)
+        along[:, -len(recent) :] += near
+        self._strips.append(along.conj())
+        self._gram = inner_products(remainder, remainder)
+        self._largest = max(self._largest, float(np.abs(along).max()))
+
+    def _grow(self, used: int) -> None:
+        old, d = self._basis, len(self.live)
+        rows = max(2 * used, self._expected)
+        require_memory((rows + used) * d * old.itemsize, "The Krylov basis")
+        self._basis = aligned_empty(rows * d, old.dtype).reshape(rows, d)
+        self._basis[:used] = old[:used]
+
+    def _next_block(self, basis: Array, out: Array) -> None:
+        """The remainder made orthonormal; random directions stand in for any that it lacks."""
+        gram = self._gram
+        factor, failed = routine(gram, "potrf", "potrf")(gram, lower=1)
+        if not failed and factor.diagonal().real.min() > _WELL_POSED * self._largest:
+            inverse = routine(gram, "trtri", "trtri")(factor, lower=1)[0]
+            condition = np.abs(inverse).max() * math.sqrt(gram.diagonal().real.max())
+            if not self._narrow or condition < _SINGLE_CONDITION:
+                out[:] = 0
+                add_combinations(inverse, self._remainder, out)
+                if condition > _ONE_PASS_CONDITION:
+                    out[:] = cholesky_qr(out)
+                return
+        dtype = working_type(out.dtype, single=False)
+        rows = self._remainder.astype(dtype) if len(basis) else np.empty_like(basis, dtype)
+        rows = gram_schmidt(rows, _NOISE * self._largest, self.block)
+        fresh = self.random.standard_normal(out.shape) * self.live
+        # What is left of a row that was only rounding can lie anywhere, the basis included.
+        rows = project_out(np.concatenate([rows, fresh]), basis)
+        out[:] = cholesky_qr(project_out(gram_schmidt(rows, _WELL_POSED, self.block), basis))
+
+    def projected(self) -> Array:
+        """The lower triangle of T."""
+        T = np.zeros((self.size, self.size), self._gram.dtype)
+        for strip in self._strips:
+            T[strip.shape[1] - self.block : strip.shape[1], : strip.shape[1]] = strip * self._unit
+        return T
+
+    def residuals(self, vectors: Array) -> Array:
+        """The residual norms in C of the pairs that have these eigenvectors of T as rows."""
+        last = vectors[:, -self.block :]
+        squares = np.einsum("ka,ab,kb->k", last, self._gram, last.conj()).real
+        return np.asarray(self._unit * np.sqrt(np.maximum(squares, 0)))
+
+    def ritz_vectors(self, vectors: Array) -> Array:
+        """The orthonormal directions, in double precision, for those eigenvectors of T."""
+        found = combine(vectors.astype(self._basis.dtype), Operand(self._basis[: self.size]))
+        return cholesky_qr(found) if self._narrow else found
+
+    def rounding(self, values: Array, vectors: Array, found: Array) -> tuple[float, float]:
+        """How far the true residuals of real pairs are from `residuals`, and their Rayleigh
+        quotients from their values: the largest of each, as shares of the value.
+
+        One float64 product measures them all, as each of its rows is the sum of a run of pairs.
+        """
+        k, roots = len(values), np.sqrt(values / self._unit)
+        runs = np.arange(k) * self.block // k
+        mix = (runs == np.arange(self.block)[:, None]) / roots
+        errors = self.data.doubled().normal(combinations(mix, found))[0] / self._unit
+        errors -= combinations(mix * roots**2, found)
+        errors -= combinations(combinations(mix, vectors[:, -self.block :]), self._remainder)
+        along = inner_products(errors, found)[runs, np.arange(k)]
+        return float((row_norms(errors)[runs] / roots).max()), float(np.abs(along / roots).max())
+
+    def outline(self, system: Eigensystem) -> Array:
+        """Gauss quadrature: how many eigenvalues each Ritz value stands for; 1 once it settles."""
+        values, vectors = system.leading(system.size)
+        counts = np.count_nonzero(self.live) / self.block * row_norms(vectors[:, : self.block]) ** 2
+        counts[self.residuals(vectors) < 0.1 * values] = 1
+        return diagonal_outline(np.maximum(values, 0), counts)
