@@ -13,6 +13,10 @@ enum {
      * as in most VMs, a load waits until the addresses of all earlier stores are known. */
     TOGETHER = 8,
     ENTRIES_AHEAD = 256, /* how far ahead the matrix is fetched */
+    /* The end of a short row is mispredicted, which stops the processor from running ahead. So its
+     * entries fetch the dense lines of later ones. */
+    SHORT_ROW = 32,
+    LINES_AHEAD = 40,
 };
 
 ES_INLINE ptrdiff_t index_at(const void *indices, ptrdiff_t i, int wide)
@@ -23,11 +27,13 @@ ES_INLINE ptrdiff_t index_at(const void *indices, ptrdiff_t i, int wide)
 /* `near` holds the row's own line of one dense matrix, and its indices point into `far`. A gather
  * takes turns among all of `near`, to hide the latency of a sum. */
 ES_INLINE void add_entries(const es_sparse m, ptrdiff_t first, int count, vline near[MOST_LINES], real *far,
-                           ptrdiff_t ld, int vectors, int scatter)
+                           ptrdiff_t ld, int vectors, int scatter, int fetch)
 {
     real *lines[TOGETHER];
     ES_UNROLL for (int i = 0; i < count; i++) {
         lines[i] = far + index_at(m.indices, first + i, m.wide_indices) * ld;
+        if (fetch)
+            __builtin_prefetch(far + index_at(m.indices, first + i + LINES_AHEAD, m.wide_indices) * ld);
         if (scatter)
             __asm__ volatile("" : "+r"(lines[i]));
     }
@@ -47,6 +53,7 @@ ES_INLINE void add_entries(const es_sparse m, ptrdiff_t first, int count, vline 
 
 ES_INLINE void rows_product(const es_sparse m, real *own, real *far, ptrdiff_t ld, int vectors, int scatter)
 {
+    const ptrdiff_t end = index_at(m.starts, m.rows, m.wide_indices);
     for (ptrdiff_t row = 0; row < m.rows; row++, own += ld) {
         any_vline *line = (any_vline *)own;
         vline near[MOST_LINES] = {{0}};
@@ -54,13 +61,16 @@ ES_INLINE void rows_product(const es_sparse m, real *own, real *far, ptrdiff_t l
             ES_UNROLL for (int j = 0; j < vectors; j++) near[j] = line[j];
         ptrdiff_t i = index_at(m.starts, row, m.wide_indices);
         const ptrdiff_t stop = index_at(m.starts, row + 1, m.wide_indices);
+        if (ld == ES_SPARSE_COLUMNS && stop - i < SHORT_ROW && stop + LINES_AHEAD <= end)
+            for (; i < stop; i++)
+                add_entries(m, i, 1, near, far, ld, vectors, scatter, 1);
         for (; i + TOGETHER <= stop; i += TOGETHER) {
             __builtin_prefetch((const char *)m.indices + (i + ENTRIES_AHEAD) * (m.wide_indices ? 8 : 4));
             __builtin_prefetch((const char *)m.values + (i + ENTRIES_AHEAD) * es_type_size(m.type));
-            add_entries(m, i, TOGETHER, near, far, ld, vectors, scatter);
+            add_entries(m, i, TOGETHER, near, far, ld, vectors, scatter, 0);
         }
         for (; i < stop; i++)
-            add_entries(m, i, 1, near, far, ld, vectors, scatter);
+            add_entries(m, i, 1, near, far, ld, vectors, scatter, 0);
         if (!scatter) {
             ES_UNROLL for (int j = vectors; j < MOST_LINES; j++) near[j % vectors] += near[j];
             ES_UNROLL for (int j = 0; j < vectors; j++) line[j] = near[j];
