@@ -219,10 +219,13 @@ class Eigensystem:
             return self._tridiagonal().values()
         return self._everything()[0]
 
-    def leading(self, k: int) -> tuple[Array, Array]:
-        """The `k` largest eigenvalues, descending, and their eigenvectors as rows."""
-        pairs = None
-        if self._all is None and self.size > _SMALL and k <= max(_FEW, _MOST_PICKED * self.size):
+    def leading(self, k: int, *, quiet: bool = False) -> tuple[Array, Array]:
+        """The `k` largest eigenvalues, descending, and their eigenvectors as rows.
+
+        `quiet` picks them out however many they are, so as not to wake BLAS's threads.
+        """
+        pairs, few = None, quiet or k <= max(_FEW, _MOST_PICKED * self.size)
+        if self._all is None and self.size > _SMALL and few:
             reduced, k = self._tridiagonal(), min(k, self.size)
             pairs = reduced.leading(k) if k else (np.empty(0), self._matrix[:0])
         values, vectors = pairs or self._everything()

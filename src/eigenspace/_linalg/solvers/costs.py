@@ -13,7 +13,7 @@ _SPARSE_ENTRY, _SPARSE_PAIR = 1e-10, 6e-10
 # Seconds to read one value, whatever is done with it.
 _READ = 2e-10
 # Seconds of Python in one Lanczos step.
-_STEP = 8e-4
+_STEP = 5e-4
 # Eigenproblems in a run of Lanczos, counting the outline of the spectrum as several.
 _LOOKS = 6
 
@@ -49,13 +49,18 @@ def direct(shape: Shape, k: int) -> float:
     return products + eigenproblem(size, k)
 
 
-def lanczos(shape: Shape, block: int, start: float, stop: float) -> float:
-    """Growing the basis from `start` vectors to `stop`, then solving in it."""
+def steps(shape: Shape, block: int, start: float, stop: float) -> float:
+    """Growing a Lanczos basis from `start` vectors to `stop`."""
+    rate = _RATE
     if shape.stored is not None:
-        step = 2 * shape.stored * (_SPARSE_ENTRY * block + _READ)
+        step = 2 * shape.stored * (_SPARSE_ENTRY * block + _READ) / shape.speed
+        rate *= shape.speed
     else:
-        step = 2 * shape.n * shape.d * (block / (_RATE * shape.speed) + _READ / shape.speed)
-    orthogonalising = 3 * min(shape.n, shape.d) * (stop**2 - start**2) / _RATE
-    # Each look at the residuals solves in the basis, of which about 40% is wanted.
-    solving = _LOOKS * eigenproblem(stop, 0.4 * stop)
-    return (stop - start) / block * (step + _STEP) + orthogonalising + solving
+        step = shape.n * shape.d * (2 * block / _RATE + _READ) / shape.speed
+    orthogonalising = 2 * min(shape.n, shape.d) * (stop**2 - start**2) / rate
+    return (stop - start) / block * (step + _STEP) + orthogonalising
+
+
+def lanczos(shape: Shape, block: int, start: float, stop: float) -> float:
+    """The same, then solving in the basis, of which about 40% is wanted, at each look."""
+    return steps(shape, block, start, stop) + _LOOKS * eigenproblem(stop, 0.4 * stop)

@@ -35,13 +35,16 @@ _ROUNDING_SHARE, _VALUE_ROUNDING = 0.2, 3e-6
 # Where every column's mean is within its spread, centring first would gain no precision. It takes a
 # copy of sparse rows, which is not worth the few bits that a mean of this many spreads costs.
 _SPARSE_OFFSET = 16
+# Convergence speeds up, so the steps that seem to be left are too many. If they would take as long
+# as this many looks at the residuals, the next look comes halfway.
+_LOOKS_TO_HALVE = 4
 # Seconds that are not worth saving when this solver was asked for by name.
 _PATIENCE = 0.25
 
 
 def expected_cost(shape: costs.Shape, k: int) -> float:
     """Of `k` eigenpairs, on a spectrum that falls as 1/j."""
-    return costs.lanczos(shape, _BLOCK, 0, 2.3 * k + 8 * _BLOCK)
+    return costs.lanczos(shape, _BLOCK, 0, 2.3 * k + 10 * _BLOCK)
 
 
 def _steps_left(values: Array, k: int, block: int, excess: float) -> float:
@@ -83,7 +86,7 @@ def _iterate(
         else:
             trusted = problem.trusted(values[:k], epsilon)
             margins = np.maximum(tolerance * values[:k], problem.noise(values, epsilon))
-            vectors = system.leading(trusted)[1]
+            vectors = system.leading(trusted, quiet=True)[1]
             excess = float((lanczos.residuals(vectors) / margins[:trusted]).max(initial=0))
             if excess <= 1:
                 break
@@ -93,6 +96,9 @@ def _iterate(
             > budget
         ):
             return Retry.DIRECT
+        look = costs.eigenproblem(size, k)
+        if costs.steps(shape, block, size, size + ahead) > _LOOKS_TO_HALVE * look:
+            ahead /= 2
         target = size + max(1, min(round(ahead), size // 2))
 
     if trusted >= block and _may_hide_copies(
