@@ -28,7 +28,9 @@ static void inner_tile(const es_thin *t, ptrdiff_t row, ptrdiff_t first, ptrdiff
     const real *x[MANY], *w[FEW];
     ES_UNROLL for (int i = 0; i < MANY; i++) x[i] = row_at(t->many, t->many_stride, least(row + i, t->rows - 1));
     ES_UNROLL for (int j = 0; j < FEW; j++) w[j] = row_at(t->few, t->few_stride, least(first + j, t->count - 1));
-    const ptrdiff_t tiles = (t->count + FEW - 1) / FEW, pace = ES_VECTOR_BYTES / tiles, stride = t->many_stride;
+    const ptrdiff_t tiles = (t->count + FEW - 1) / FEW, pace = ES_VECTOR_BYTES / tiles;
+    /* Nothing past the last row is asked for: an absent page would be looked up at every step. */
+    const ptrdiff_t stride = row + 2 * MANY <= t->rows ? t->many_stride : 0;
     uintptr_t ahead = (uintptr_t)(x[0] + start + (stop - start) * (first / FEW) / tiles) + MANY * stride;
     vsum sums[MANY][FEW] = {{{0}}};
     ptrdiff_t p = start;
