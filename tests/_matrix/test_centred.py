@@ -106,6 +106,24 @@ def test_few_vectors_there_and_back_around_every_edge(isa, dtype, kind, layouts,
             assert_allclose(matrix.normal(W)[0], expected, 0, limit, err_msg=f"{n} × {d} {name}")
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("index", ["int32", "int64"])
+def test_sparse_rows_there_and_back(isa, dtype, index, n_jobs, rng):
+    for n, d, k, density in [
+        (3, 2, 1, 1),
+        (2100, 90, 8, 0.4),
+        (300, 700, 8, 0.01),
+        (129, 50, 41, 0.3),
+    ]:
+        X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < density)).astype(dtype)
+        rows, W, weights = sparse.csr_array(X), rng.normal(size=(k, d)), rng.random(n)
+        rows.indices, rows.indptr = rows.indices.astype(index), rows.indptr.astype(index)
+        A = (X - np.average(X, 0, weights)) * np.sqrt(weights)[:, None]
+        expected = reference.back_project(reference.project(A, W).T, A)
+        limit = 64 * np.finfo(dtype).eps * abs(expected).max()
+        assert_allclose(centred(rows, weights).normal(W)[0], expected, 0, limit)
+
+
 def test_gram_of_rows_on_disk(stored, n_jobs, sample):
     X = sample(70, 45, "float32")
     assert_gram(centred(stored(X)), reference.gram(X))

@@ -26,8 +26,8 @@ _STEP_ENTRIES = 2**18
 # values that they must have for each column, for that to save more time than the joining takes.
 _LONGEST_SUM, _ENTRIES_TO_JOIN = 1024, 8
 # Threads have running totals of their own while those take no more room than this, or than the
-# stored values. Past that, adding up the totals would take longer than forming them.
-_PRIVATE_BYTES = 32 * 2**20
+# stored values, or are this few. Past that, adding them up would take longer than forming them.
+_PRIVATE_BYTES, _LEAST_STRANDS = 32 * 2**20, 4
 
 
 def as_csr(X: Any) -> CSR:
@@ -53,7 +53,7 @@ def _steps(X: CSR, row_cost: int = 1) -> list[slice]:
 
 def _strands(X: CSR, steps: list[slice], threads: int, size: int) -> list[list[slice]]:
     """The steps of each running total of `size` bytes."""
-    most = max(2, max(_PRIVATE_BYTES, X.data.nbytes) // size)
+    most = max(_LEAST_STRANDS, max(_PRIVATE_BYTES, X.data.nbytes) // size)
     count = min(strand_count(threads), len(steps), most)
     return [steps[first::count] for first in range(count)]
 
@@ -140,6 +140,13 @@ def column_sums(X: CSR, weights: Array | None, shift: Array) -> tuple[Array, Arr
 def shifted(X: CSR, shift: Array) -> CSR:
     """`X - shift` in float64, for a `shift` that is zero except in columns that are mostly full."""
     n, columns = X.shape[0], np.flatnonzero(shift)
+    values = shift[X.indices[: X.nnz]]
+    if np.count_nonzero(values) == n * len(columns):  # they are full, so the indices can be shared
+        result = type(X)(X.shape, dtype=FLOAT64)
+        result.data = np.subtract(X.data[: X.nnz], values, out=values)
+        result.indices, result.indptr = X.indices[: X.nnz], X.indptr
+        return result
+    del values
     indptr = len(columns) * np.arange(n + 1, dtype=np.int64)
     parts = np.tile(shift[columns], n), np.tile(columns, n), indptr
     return as_csr(X - type(X)(parts, shape=X.shape))

@@ -1,0 +1,22 @@
+"""Products of long rows with a few others."""
+
+import itertools
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from eigenspace import reference
+from eigenspace._matrix import thin
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_both_products_around_every_edge(isa, dtype, n_jobs, rng):
+    """Small whole numbers make every order of summation exact."""
+    shapes = itertools.product([0, 1, 5, 24, 50], [1, 3, 8, 32], [1, 7, 48, 111])
+    for rows, count, length in [*shapes, (49, 9, 20_011)]:
+        many = rng.integers(-3, 4, (rows, length + 1)).astype(dtype)[::-1, 1:]
+        few = rng.integers(-3, 4, (count, length)).astype(dtype)
+        assert_array_equal(thin.inner_products(many, few), reference.project(many, few))
+        coefficients = rng.integers(-3, 4, (count, rows))
+        expected = reference.back_project(coefficients, many, few)
+        assert_array_equal(thin.add_combinations(coefficients, many, few), expected)
