@@ -37,7 +37,7 @@ def _thin_product(operand: Operand, W: Array) -> Array:
     return combine(W.conj(), operand.T).T
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Centred:
     """The matrix `A = operand - outer(left, right)`.
 

@@ -85,7 +85,7 @@ class ColumnMoments(NamedTuple):
         return ColumnMoments(self.count + other.count, weight, mean, squares, low), row
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Moments:
     """All that PCA needs of some rows."""
 

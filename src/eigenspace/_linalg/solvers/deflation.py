@@ -32,7 +32,7 @@ _PROBES = 16
 Iterate = Callable[[Centred, Problem], Eigenpairs | Retry]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Deflated:
     """The operator `A Qᴴ`, for the rows of a reflection `Q` that are `live`; the others give 0."""
 
@@ -58,7 +58,7 @@ class _Deflated:
         return self.turn.reduce(back) * self.live, squares
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Transposed:
     """The transpose of `whole`, given that of the operator inside it."""
 

@@ -107,7 +107,7 @@ def _standardized(squares: Array, divisor: float, rounding: Array | float) -> tu
     return scale, squares / scale**2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Problem:
     """What is known of the data before any eigenvalue is."""
 

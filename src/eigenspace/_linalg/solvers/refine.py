@@ -50,7 +50,7 @@ def _difference(matrix: Array, values: Array) -> float:
     return max(trace - float(np.add.reduce(values)), EPSILON64 * trace)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Level:
     """The pairs that are settled, and the problem in an orthonormal basis of what is left."""
 

@@ -14,7 +14,7 @@ from ..._matrix.operand import result_type
 _PER_COMPONENT = ("explained_variance", "explained_variance_ratio", "singular_values")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Model:
     """A fitted PCA. Users edit these arrays in place, so nothing derived from them is cached."""
 
