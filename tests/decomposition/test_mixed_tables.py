@@ -59,3 +59,32 @@ def test_variances_components_and_tail(fit, n, ordinary, dtype):
         X, truth = case(seed, n, dtype, ordinary)
         for k in (1, 2, 4, min(X.shape) - 1, None):
             check(FITS[fit](X, k), X, truth)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_limits_likelihood_and_filled_gaps(fit):
+    n, k = 80, 3
+    for seed in range(12):
+        X, truth = case(seed, n, np.float64, 5)
+        pca, d = FITS[fit](X, k), X.shape[1]
+        variances, tail = truth.variances[:k], truth.variances[k:]
+        noise, residuals = tail.sum() / (d - k), (truth.scores[:, k:] ** 2).sum(axis=1)
+        t2 = (truth.scores[:, :k] ** 2 / variances).sum(axis=1)
+        # The model holds its mean in float64, and a row is no surer than that.
+        blur = np.linalg.norm(truth.components[k:] * np.spacing(truth.mean)) / noise**0.5
+        close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur)
+        close(pca.hotelling_t2(X), t2, atol=1e-5)
+        close(pca.reconstruction_error(X), residuals)
+        constant = np.log(2 * np.pi * np.r_[variances, [noise] * (d - k)]).sum()
+        close(pca.score_samples(X), -(t2 + residuals / noise + constant) / 2)
+        # The same variances along the axes, where nothing can cancel, must give the same limits.
+        twin = es.PCA(k).fit(np.pad(truth.scores, [(0, 0), (0, d - len(truth.variances))]))
+        close(pca.control_limits(), twin.control_limits())
+
+        column, holed = np.abs(X.std(axis=0) - 1).argmin(), X.copy()
+        holed[:, column] = np.nan
+        # A Gaussian's conditional mean, from the gap's row of its precision matrix.
+        along = truth.scores / np.r_[variances, [noise] * len(tail)] @ truth.components[:, column]
+        precision = 1 / noise + truth.components[:k, column] ** 2 @ (1 / variances - 1 / noise)
+        filled = X[:, column] - along / precision
+        close(pca.impute(holed)[:, column], filled, atol=1e-5 + 10 * blur)

@@ -100,6 +100,12 @@ def spacing(sizes: Array, epsilon: float) -> Array:
     return np.asarray(np.ldexp(epsilon * (sizes > 0), np.frexp(sizes * (1 + ROUNDING))[1] - 1))
 
 
+def constant_spread(mean: Array, epsilon: float) -> Array:
+    """The standard deviation up to which `standardize` takes a column for constant."""
+    # Float64 is what sums and shares are worked out in, so it carries several roundings.
+    return spacing(np.abs(mean), epsilon) * (2 if epsilon == EPSILON64 else 0.5)
+
+
 def _standardized(squares: Array, divisor: float, rounding: Array | float) -> tuple[Array, Array]:
     """What the columns are divided by, and the sums of squares that they then have."""
     scale = np.sqrt(squares / divisor)
@@ -141,9 +147,7 @@ class Problem:
                     f"Column {tiny.argmax()} is too small to standardize: its squares underflow "
                     "float64. Rescale it."
                 )
-            # Float64 is what sums and shares are worked out in, so it carries several roundings.
-            roundings = 4 if epsilon == EPSILON64 else 1
-            scale, squares = _standardized(squares, by, roundings / 2 * spacing(abs(mean), epsilon))
+            scale, squares = _standardized(squares, by, constant_spread(mean, epsilon))
         total = float(np.add.reduce(squares))
         rank = min(count - request.center, int(np.count_nonzero(squares)))
         return cls(request, columns, mean, scale, squares, total, by, most, rank, epsilon)

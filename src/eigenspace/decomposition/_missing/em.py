@@ -21,6 +21,8 @@ import scipy.linalg
 
 from ..._base.threads import spans
 from ..._base.types import Array
+from ..._linalg.solvers.finish import outside_shares
+from ..._linalg.solvers.problem import ROUNDING
 from ..._matrix.dense import DenseMatrix
 from ..._matrix.operand import working_type
 
@@ -28,16 +30,20 @@ from ..._matrix.operand import working_type
 TOLERANCE = 1e-6
 # Reached only when the observed cells hardly determine the model.
 MOST_STEPS = 1500
-# The least noise in a column, as a share of its variance. Noiseless data would drive it to zero,
-# and the matrices of a row with fewer observed cells than components would be singular.
-LEAST_NOISE = 1e-12
-# The least variance of anything, as a share of the total.
-LEAST_VARIANCE = 1e-20
+# The least noise in a column, as a share of what all but its largest factor give it. Noiseless
+# data would drive it to zero, and the matrices of a row with fewer observed cells than components
+# would be singular. One large factor alone only scales them.
+_LEAST_NOISE = 1e-12
+# The least variance of anything, as a share of that of its own columns, and of the total.
+_LEAST_SHARE, _LEAST_VARIANCE = 1e-24, 1e-100
+# A residual below this share of its column's variance is measured, and not found as a difference.
+_CANCELLED = 1e-7
 # A solve, and each correction of it, leaves an error of epsilon times the condition number times
 # the last. Up to this condition number one correction is enough.
 _ILL_CONDITIONED = 1e9
-# Below this share of the total variance changes count as absolute, since rounding never settles.
-_FAINT = 1e-8
+# Below this share of the variance of a direction's own columns, changes count as absolute, since
+# rounding never settles. A null direction is then left with no more than the second share.
+_FAINT, _UNSETTLED = 1e-8, 1e-17
 # Cells in the temporaries of one block of rows: 2 MB each.
 _BLOCK_CELLS = 2**18
 # How fast the longest extrapolation grows while extrapolations succeed, and falls otherwise.
@@ -50,6 +56,13 @@ class Estimate(NamedTuple):
     loadings: Array  # (k, d): components times standard deviations, in any rotation
     mean: Array
     residual: Array  # (d,): each column's variance off the components
+
+    def column_variances(self) -> Array:
+        return np.asarray(squared(self.loadings).sum(axis=0) + self.residual + _LEAST_VARIANCE)
+
+    def own_scales(self, axes: Array) -> Array:
+        """The variance that each of the directions would have if its columns were independent."""
+        return np.asarray(np.einsum("kd,d->k", squared(axes), self.column_variances()))
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -83,6 +96,18 @@ def _hermitian(triangles: Array, size: int) -> Array:
     return matrices
 
 
+def _least_noise(factors: Array) -> Array:
+    parts = np.sort(squared(factors), axis=0)
+    least = _LEAST_NOISE * parts[:-1].sum(axis=0) + _LEAST_SHARE * parts[-1:].sum(axis=0)
+    return np.asarray(least + _LEAST_VARIANCE)
+
+
+def null_floor(estimate: Estimate, axes: Array) -> Array:
+    """The variance that the iteration can leave along these axes if they are null."""
+    noise = np.einsum("kd,d->k", squared(axes), _least_noise(estimate.loadings))
+    return np.asarray(noise + _UNSETTLED * estimate.own_scales(axes))
+
+
 class Gaussian:
     """Centred rows as `z @ factors` plus independent noise, for a standard normal `z`."""
 
@@ -92,7 +117,7 @@ class Gaussian:
         level = residual.sum() / max(d - k, 1)
         self.lengths = np.sqrt(np.maximum(variances - level, 0))
         self.factors = self.lengths[:, None] * axes
-        least = LEAST_NOISE * squared(self.factors).sum(axis=0) + LEAST_VARIANCE
+        least = _least_noise(self.factors)
         self.noise = np.maximum(residual + level * squared(axes).sum(axis=0), least)
         self._table = _pairs(self.factors / np.sqrt(self.noise))
         condition = (squared(self.factors) / self.noise).sum()  # at most
@@ -123,10 +148,26 @@ class Gaussian:
         return np.where(gaps, matmul(z, self.factors), rows), covariance
 
 
+def _graded_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """For rows of falling size. With the largest columns first, QR iteration keeps the small."""
+    order = np.argsort(-np.abs(matrix).max(axis=0), kind="stable")
+    left, values, right = scipy.linalg.svd(
+        matrix[:, order], full_matrices=False, lapack_driver="gesvd"
+    )
+    return left, values, right[:, np.argsort(order)]
+
+
 def principal(estimate: Estimate) -> tuple[Array, Array, Array]:
     """The rotation, the variances and the orthonormal axes of the loadings."""
-    rotation, deviations, axes = scipy.linalg.svd(estimate.loadings, full_matrices=False)
-    return rotation, np.maximum(deviations**2, LEAST_VARIANCE), axes
+    rotation, deviations, axes = _graded_svd(estimate.loadings)
+    return rotation, np.maximum(deviations**2, _LEAST_SHARE * estimate.own_scales(axes)), axes
+
+
+def off_axes(rows: Array, axes: Array) -> Array:
+    """What the axes leave of the rows. A second projection takes the rounding of the first."""
+    for _ in range(2):
+        rows = rows - matmul(matmul(rows, axes.conj().T), axes)
+    return rows
 
 
 def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate) -> Estimate:
@@ -145,6 +186,8 @@ def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate
     targets = np.zeros((d, size), values.dtype)
     overall = np.zeros((size, size), values.dtype)
     power, seen = np.zeros(d), np.zeros(d)
+    close = np.flatnonzero(old.residual < _CANCELLED * old.column_variances())
+    close_loadings, misfit = axes[:, close] * np.sqrt(variances)[:, None], np.zeros(len(close))
     for span in gaussian.blocks(len(values)):
         block, weight, missing = values[span], weights[span], gaps[span].view(np.uint8)
         completed, posterior = gaussian.complete(block - old.mean, gaps[span])
@@ -152,8 +195,17 @@ def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate
         scores[:, :k] = matmul(completed, whitening.conj().T)
         overlap = gains * _hermitian(matmul(missing, overlap_table), k)
         moments = scores.conj()[:, :, None] * scores[:, None, :]
-        moments[:, :k, :k] += overlap.conj().swapaxes(1, 2) @ posterior @ overlap
-        moments[:, :k, :k] += _hermitian(matmul(missing, noise_table), k)
+        blur = overlap.conj().swapaxes(1, 2) @ posterior @ overlap
+        blur += _hermitian(matmul(missing, noise_table), k)
+        moments[:, :k, :k] += blur
+        if len(close):
+            spread, terms = (
+                np.einsum("ac,iac->ic", part(close_loadings).conj(), part(blur) @ part(close_loadings))
+                for part in (np.asarray, np.abs)
+            )
+            errors = squared(off_axes(completed, axes)[:, close])
+            errors += np.where(spread.real > ROUNDING * terms, spread.real, 0)
+            misfit += np.einsum("i,ic,ic->c", weight, 1 - missing[:, close], errors)
         moments *= weight[:, None, None]
         overall += moments.sum(axis=0)
         normal += matmul(1 - missing.T, moments[:, first, second])
@@ -163,30 +215,35 @@ def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate
 
     systems = _hermitian(normal, size)
     # For a column with fewer observed cells than scores, and for scores that do not vary.
-    systems[:, :k, :k] += (LEAST_NOISE * seen)[:, None, None] * np.eye(k)
+    systems[:, :k, :k] += (_LEAST_NOISE * seen)[:, None, None] * np.eye(k)
     slopes = np.linalg.solve(systems, targets[:, :, None])[:, :, 0].T
     residual = (power - np.einsum("kd,dk->d", slopes.conj(), targets).real) / seen
+    residual -= _LEAST_NOISE * squared(slopes[:k]).sum(axis=0)  # what that has added
+    residual[close] = misfit / seen[close]
     mean, covariance = old.mean, overall[:k, :k]
     if center:
         mean = slopes[k] + np.einsum("k,kd->d", overall[k, :k], slopes[:k])
         covariance = covariance - np.outer(overall[:k, k], overall[k, :k])
-    spread, frame = scipy.linalg.eigh(covariance)
-    loadings = matmul((frame * np.sqrt(np.maximum(spread, 0))).conj().T, slopes[:k])
+    # A triangular root mixes no large loading into a smaller one.
+    root = scipy.linalg.cholesky(covariance + _LEAST_NOISE * np.diag(covariance.diagonal() + 1))
+    loadings = matmul(root, slopes[:k])
     # Turned to face the old loadings, so that successive ones can be compared and extrapolated.
-    turn, _ = scipy.linalg.polar(matmul(loadings, axes.conj().T))
-    loadings = matmul(matmul(rotation, turn.conj().T), loadings)
+    left, _, right = _graded_svd(matmul(loadings, axes.conj().T))
+    loadings = matmul(matmul(rotation, matmul(left, right).conj().T), loadings)
     return Estimate(loadings, mean, np.maximum(residual, 0))
 
 
 def _change(old: Estimate, new: Estimate) -> float:
     """The largest change of a component, the mean or the noise, relative to its own spread."""
-    rotation, variances, _ = principal(old)
-    variances = np.maximum(variances, _FAINT)
+    rotation, variances, axes = principal(old)
+    columns, variances = old.column_variances(), np.maximum(variances, _FAINT * old.own_scales(axes))
     moved = np.einsum("ki,kd->id", rotation.conj(), new.loadings - old.loadings)
+    units = np.maximum(variances[:, None], _FAINT * columns)
+    outside = (outside_shares(axes) * columns).sum() + _LEAST_VARIANCE
     return max(
-        float(np.sqrt(np.max(squared(moved).sum(axis=1) / variances))),
-        float(np.sqrt(squared(new.mean - old.mean).sum() / variances[-1])),
-        np.abs(new.residual - old.residual).sum() / (old.residual.sum() + _FAINT**0.5),
+        float(np.sqrt((squared(moved) / units).sum(axis=1).max())),
+        float(np.sqrt((squared(new.mean - old.mean) / units[-1]).sum())),
+        np.abs(new.residual - old.residual).sum() / (old.residual.sum() + _LEAST_NOISE * outside),
     )
 
 
@@ -204,7 +261,11 @@ def converge(advance: Callable[[Estimate], Estimate], start: Estimate) -> tuple[
             break
         slope = [b - a for a, b in zip(start, once, strict=True)]
         bend = [c - b - s for b, c, s in zip(once, twice, slope, strict=True)]
-        speed, turn = (np.sqrt(sum(squared(part).sum() for part in v)) for v in (slope, bend))
+        columns = twice.column_variances()
+        speed, turn = (
+            np.sqrt(((squared(a).sum(axis=0) + squared(b)) / columns + (c / columns) ** 2).sum())
+            for a, b, c in (slope, bend)
+        )
         stride = min(max(speed / turn, 1.0), reach) if turn else 1.0
         loadings, mean, residual = (
             a + 2 * stride * s + stride**2 * b for a, s, b in zip(start, slope, bend, strict=True)

@@ -10,7 +10,8 @@ from ..._base.execution import advance, unreported
 from ..._base.memory import require_memory
 from ..._base.types import Array
 from ..._linalg.solvers import Request, Solution, solve
-from ..._linalg.solvers.problem import Eigenpairs
+from ..._linalg.solvers.finish import find_nulls, outside_shares
+from ..._linalg.solvers.problem import Eigenpairs, constant_spread
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
 from ..._matrix.operand import input_epsilon, working_type
@@ -21,6 +22,8 @@ from . import em
 
 # Tables of `d × k²` numbers that one step of the fit holds at once.
 _TABLES = 5
+# A first guess at a residual is only rounding below this share of its column's variance.
+_LEAST_RESIDUAL = 1e-12
 
 
 def fit_with_gaps(X: Matrix, request: Request, weights: Array | None, names: Array | None) -> Model:
@@ -62,6 +65,10 @@ def _solve(
         )
     mean = _take_off_means(values, gaps, row_shares, seen) if request.center else np.zeros(d)
     values[gaps] = 0
+    epsilon = input_epsilon(X.dtype)
+    if request.standardize:
+        spreads = np.sqrt(_column_variances(values, row_shares) / seen)
+        values[:, spreads <= constant_spread(mean, epsilon)] = 0
 
     solution = solve(DenseMatrix(values), request, weights)
     problem, start = solution.problem, build_model(solution, k, dtype)
@@ -77,10 +84,11 @@ def _solve(
 
     estimate = _maximise(values, gaps, row_shares, start, request)
     _, variances, axes = em.principal(estimate)
-    columns = _column_variances(values, row_shares) / seen
-    rounding = input_epsilon(X.dtype) ** 2 * (columns + em.squared(mean / divisors))
-    floor = np.einsum("kd,d->k", em.squared(axes), em.LEAST_NOISE * columns + rounding)
-    variances[np.logical_or.accumulate(variances <= floor + em.LEAST_VARIANCE)] = 0
+    size, mean = start.total_variance * problem.divisor, mean + estimate.mean * divisors
+    problem = replace(problem, mean=mean, scale=scale, input_epsilon=epsilon)
+    null = variances <= em.null_floor(estimate, axes)
+    null[find_nulls(problem, variances * size, axes)] = True
+    variances[np.logical_or.accumulate(null)] = 0
     # A fit of the loadings leaves out the null directions, and is zero in constant columns.
     loadings = axes * np.sqrt(variances)[:, None]
     vectors = solve(DenseMatrix(loadings), Request(k, False, ddof=0, solver="full")).pairs.vectors
@@ -88,11 +96,8 @@ def _solve(
 
     _overwrite_with_residuals(values, gaps, seen, estimate)
     shares, counts = _tail_shares(values, weights, axes, seen.mean(), request)
-    size = start.total_variance * problem.divisor
     diagonal = np.append(variances, np.minimum(tail * shares, variances[-1])) * size
     outline = np.array([diagonal, np.zeros(len(diagonal)), np.append(np.ones(k), counts)])
-    total = float(variances.sum() + tail) * size
-    problem = replace(problem, mean=mean + estimate.mean * divisors, scale=scale, total=total)
     pairs = Eigenpairs(diagonal[:k], vectors, outline, float(tail) * size)
     return Solution(problem, pairs, solution.solver), float(seen.mean())
 
@@ -128,16 +133,14 @@ def _maximise(
 ) -> em.Estimate:
     d = values.shape[1]
     shares = start.explained_variance / start.total_variance
+    columns = _column_variances(values, row_shares)
+    residual = columns - np.einsum("k,kd->d", shares, em.squared(start.components))
     estimate, change = em.converge(
         partial(em.step, values, gaps, row_shares, request.center),
         em.Estimate(
             start.components * np.sqrt(shares)[:, None],
             np.zeros(d, values.dtype),
-            np.maximum(
-                _column_variances(values, row_shares)
-                - np.einsum("k,kd->d", shares, em.squared(start.components)),
-                0,
-            ),
+            np.where(residual > _LEAST_RESIDUAL * columns, residual, 0),
         ),
     )
     if change > em.TOLERANCE:
@@ -164,8 +167,7 @@ def _overwrite_with_residuals(
     gaussian = em.Gaussian(axes, variances, estimate.residual)
     for span in gaussian.blocks(len(values)):
         rows, _ = gaussian.complete(values[span] - estimate.mean, gaps[span])
-        rows -= em.matmul(em.matmul(rows, axes.conj().T), axes)
-        values[span] = rows / np.sqrt(seen)
+        values[span] = em.off_axes(rows, axes) / np.sqrt(seen)
 
 
 def _tail_shares(
@@ -186,7 +188,7 @@ def _tail_shares(
     variances, counts = tail_spectrum(model.outline, 0, model.total_variance, dimensions)
     shares = variances / model.total_variance
     columns = _column_variances(residuals, weights)
-    white = (1 - em.squared(axes).sum(axis=0)) / dimensions
+    white = outside_shares(axes) / dimensions
     spread = np.sum(counts * shares**2) - 1 / dimensions
     sampling = 1 / max(model.count, model.weight)
     correlation = spread - np.square(columns / columns.sum() - white).sum() - sampling
