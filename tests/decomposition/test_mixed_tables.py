@@ -70,10 +70,11 @@ def test_limits_likelihood_and_filled_gaps(fit):
         variances, tail = truth.variances[:k], truth.variances[k:]
         noise, residuals = tail.sum() / (d - k), (truth.scores[:, k:] ** 2).sum(axis=1)
         t2 = (truth.scores[:, :k] ** 2 / variances).sum(axis=1)
-        # The model holds its mean in float64, and a row is no surer than that.
-        blur = np.linalg.norm(truth.components[k:] * np.spacing(truth.mean)) / noise**0.5
-        close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur)
-        close(pca.hotelling_t2(X), t2, atol=1e-5)
+        # A residual is no surer than one rounding of the columns that it lies in.
+        outside = np.abs(1 - (truth.components[:k] ** 2).sum(axis=0))
+        blur = (outside @ np.spacing(truth.mean) ** 2 / noise) ** 0.5
+        close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur * (1 + blur))
+        assert_allclose(pca.hotelling_t2(X), t2, rtol=1e-5, atol=1e-5)
         close(pca.reconstruction_error(X), residuals)
         constant = np.log(2 * np.pi * np.r_[variances, [noise] * (d - k)]).sum()
         close(pca.score_samples(X), -(t2 + residuals / noise + constant) / 2)

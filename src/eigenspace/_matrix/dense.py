@@ -131,7 +131,7 @@ class DenseMatrix(Matrix):
         count, weight = count_rows(len(X), weights)
         roots: Any = None if weights is None else _Roots(weights)
         integers = X.dtype.char == "B" and weights is None
-        single = is_single(X.dtype) and not double
+        single = is_single(X.dtype) and not double and weight < LARGEST_SINGLE
         dtype: Any = FLOAT32 if integers else working_type(X.dtype, single)
         shift = _sample_medians(X)
         scale = _into_range(self.sample(_GLANCED)) if single and X.size > _FEW_CELLS else None

@@ -141,4 +141,4 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution | Retr
     if isinstance(pairs := deflation.solve(X, weights, data, problem, iterate), Retry):
         return pairs
     advance(shape.n)
-    return Solution(problem, pairs, NAME)
+    return Solution(problem, pairs, NAME, tail_is_real=True)

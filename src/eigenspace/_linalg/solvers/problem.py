@@ -62,6 +62,7 @@ class Solution(NamedTuple):
     problem: "Problem"
     pairs: Eigenpairs
     solver: str
+    tail_is_real: bool = False  # whether the solver has seen that the tail is not all null
 
 
 class Retry(Enum):
@@ -221,7 +222,7 @@ class Problem:
         scale = np.empty(0) if self.scale is None else self.scale[self.squares > 0]
         return bool(
             self.squares.max() > SMALLEST_SINGLE * self.columns.count
-            and self.total < LARGEST_SINGLE
+            and max(self.total, self.columns.weight) < LARGEST_SINGLE
             and (np.abs(np.log(scale)) < np.log(LARGEST_SINGLE)).all()
         )
 

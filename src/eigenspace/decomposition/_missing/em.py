@@ -200,7 +200,9 @@ def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate
         moments[:, :k, :k] += blur
         if len(close):
             spread, terms = (
-                np.einsum("ac,iac->ic", part(close_loadings).conj(), part(blur) @ part(close_loadings))
+                np.einsum(
+                    "ac,iac->ic", part(close_loadings).conj(), part(blur) @ part(close_loadings)
+                )
                 for part in (np.asarray, np.abs)
             )
             errors = squared(off_axes(completed, axes)[:, close])
@@ -236,7 +238,10 @@ def step(values: Array, gaps: Array, weights: Array, center: bool, old: Estimate
 def _change(old: Estimate, new: Estimate) -> float:
     """The largest change of a component, the mean or the noise, relative to its own spread."""
     rotation, variances, axes = principal(old)
-    columns, variances = old.column_variances(), np.maximum(variances, _FAINT * old.own_scales(axes))
+    columns, variances = (
+        old.column_variances(),
+        np.maximum(variances, _FAINT * old.own_scales(axes)),
+    )
     moved = np.einsum("ki,kd->id", rotation.conj(), new.loadings - old.loadings)
     units = np.maximum(variances[:, None], _FAINT * columns)
     outside = (outside_shares(axes) * columns).sum() + _LEAST_VARIANCE
