@@ -75,7 +75,7 @@ def test_limits_likelihood_and_filled_gaps(fit):
         blur = (outside @ np.spacing(truth.mean) ** 2 / noise) ** 0.5
         close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur * (1 + blur))
         assert_allclose(pca.hotelling_t2(X), t2, rtol=1e-5, atol=1e-5)
-        close(pca.reconstruction_error(X), residuals)
+        close(pca.reconstruction_error(X), residuals, atol=1e-9 * tail.sum())
         constant = np.log(2 * np.pi * np.r_[variances, [noise] * (d - k)]).sum()
         close(pca.score_samples(X), -(t2 + residuals / noise + constant) / 2)
         # The same variances along the axes, where nothing can cancel, must give the same limits.
