@@ -29,15 +29,17 @@ def case(seed, n, dtype, ordinary):
 
 @pytest.mark.parametrize("way", ways(6))
 def test_variances_components_and_tail(way, n, ordinary, size, dtype):
-    for seed in range(8):
+    for seed in range(8, 16):
         X, weights, table, truth = case(seed, n, dtype, ordinary)
-        for k in (2, None):
-            check(ways(size)[way](X, k, weights), table, truth)
+        check(ways(size)[way](X, None, weights), table, truth)
+        check(pca := ways(size)[way](X, 2, weights), table, truth)
+        limits = es.PCA(2, svd_solver="full").fit(X, sample_weight=weights).control_limits()
+        assert_allclose(pca.control_limits(), limits, rtol=10 * TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_covariances_merged_from_files(container, n, ordinary, size, dtype):
-    for seed in range(8):
+    for seed in range(8, 16):
         X, weights, table, truth = case(seed, n, dtype, ordinary)
         total = es.Covariance()
         for batch in batches(container(X), weights, size):

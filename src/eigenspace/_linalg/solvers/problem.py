@@ -209,6 +209,8 @@ class Problem:
         if not len(values := pairs.values):
             return True
         noise = epsilon * values[0]
+        if epsilon < EPSILON32 and pairs.tail and noise > _TAIL_TOLERANCE * pairs.tail:
+            return False  # float64 products of float32 rows, as of a stream or sparse data
         return noise <= self.tolerance * values[-1] and self.sure_of_tail(pairs.tail, noise)
 
     def sure_of_tail(self, tail: float, noise: float) -> bool:

@@ -67,7 +67,7 @@ def triangular(*factors: Array) -> Array:
     """One factor for the sum of their scatters, with no more rows than columns."""
     rows = np.vstack(factors)
     packed = routine(rows, "geqrt", "geqrt")(min(_PANEL, *rows.shape), rows, overwrite_a=1)[0]
-    return np.triu(packed[: rows.shape[1]])
+    return np.asarray(np.triu(packed[: rows.shape[1]]))
 
 
 def factor_of_rows(X: Matrix, weights: Array | None, moments: Moments) -> Array:
