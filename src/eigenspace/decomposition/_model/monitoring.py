@@ -161,8 +161,11 @@ def _overfit(kept: Array, tail: Array, counts: Array, freedom: Array) -> tuple[f
         return 1.0, 0.0
     among = 1 + pull(kept, 1.0, own=True)
     before = np.abs(among) ** -2
-    after = np.abs(among + pull(tail, counts, own=False)) ** -2
-    return float(after.sum() / before.sum()), max(float(np.sum(kept * (before - after))), 0.0)
+    others = pull(tail, counts, own=False)
+    after = np.abs(among + others) ** -2
+    # `before - after`, which would cancel beside a variance that dwarfs the tail.
+    lost = before * after * ((2 * among + others) * others.conj()).real
+    return float(after.sum() / before.sum()), max(float(np.sum(kept * lost)), 0.0)
 
 
 def _pearson(
