@@ -218,3 +218,13 @@ def test_an_old_scikit_learn_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(sklearn, "__version__", "1.5.2")
     with pytest.raises(ImportError, match=r"1\.6 or later.*1\.5\.2"):
         es.accelerate()
+
+
+def test_whitening_does_not_blow_up_a_repeated_column():
+    prices = np.random.default_rng(0).lognormal(12, 1, (100, 2))
+    X = np.column_stack([prices, prices.sum(axis=1)])
+    expected = PCA(whiten=True).fit(X).transform(X)
+    with es.accelerate() as record:
+        assert_array_equal(PCA(whiten=True).fit(X).transform(X), expected)
+        PCA(2, whiten=True).fit(X)
+    assert [call.ran_on for call in record.calls] == ["scikit-learn", "eigenspace"]

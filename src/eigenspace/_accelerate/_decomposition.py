@@ -33,6 +33,9 @@ def _rows(model: Any, X: Any, **checks: Any) -> Any:
 
 
 def _adopt(model: Any, ours: Any, names: tuple[str, ...]) -> Any:
+    if getattr(model, "whiten", False) and not ours.explained_variance_.all():
+        # Their `transform` would divide the scores' rounding by epsilon, where we give 0.
+        raise ValueError("whiten=True with a component that has no variance")
     for name in names:
         value = copy.copy(getattr(ours, name))
         setattr(model, name, ours.components_.dtype.type(value) if type(value) is float else value)
