@@ -215,7 +215,30 @@ def test_ids_come_exactly_from_any_container(form):
     assert index.ids.tolist() == [2**60]
 
 
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (pd.Series([LOWEST, HIGHEST], dtype=object), [LOWEST, HIGHEST]),
+        ([np.uint64(2**62 + 1), -4], [2**62 + 1, -4]),
+        ({"a": 8, "b": 3}.values(), [8, 3]),
+    ],
+)
+def test_ids_of_mixed_types_and_at_the_limits(ids, expected):
+    assert es.Index().add([[1], [2]], ids).tolist() == expected
+
+
+@pytest.mark.parametrize("nothing", [[], (), np.array([]), pd.Series([], dtype=object)])
+def test_an_empty_batch_needs_no_width(nothing):
+    index = es.Index()
+    assert index.add(nothing, []).shape == (0,)
+    index.add(np.eye(3))
+    assert index.add(nothing).shape == index.within(nothing, 1).ids.shape == (0,)
+    assert index.search(nothing, 2).ids.shape == (0, 2)
+    assert index.ids.tolist() == [0, 1, 2]
+
+
 MISTAKES = [
+    ("64-bit hashes", lambda index: index.add(np.ones((2, 3)), [7, 2**63 + 5])),
     ("already has the id 1\\. Pass replace", lambda index: index.add(np.ones((2, 3)), [7, 1])),
     ("the id 7 more than once", lambda index: index.add(np.ones((2, 3)), [7, 7], replace=True)),
     ("2 rows, which need one id each", lambda index: index.add(np.ones((2, 3)), [7])),

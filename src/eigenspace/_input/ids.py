@@ -1,6 +1,6 @@
 """Reading the ids of points."""
 
-from collections.abc import Iterator, KeysView, Set
+from collections.abc import Iterator, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ def read_ids(ids: Any, name: str = "ids") -> Array:
     """An integer, or any array or set of them, as int64 of the same shape. Perhaps no copy."""
     if type(ids) is np.ndarray and ids.dtype == np.int64:
         return ids
-    if isinstance(ids, Set | KeysView | Iterator):
+    if isinstance(ids, Set | ValuesView | Iterator):
         ids = list(ids)
     try:
         values = read_numbers(ids, name)
@@ -21,20 +21,32 @@ def read_ids(ids: Any, name: str = "ids") -> Array:
         raise ValueError(f"{name} must be integers: {error}") from None
     if not values.size:
         return np.empty(values.shape, np.int64)
-    if values.dtype != np.int64 and (cells := np.asarray(ids)).dtype.kind in "bO":
-        kinds = set(map(type, cells.flat[:1] if cells.dtype == bool else cells.flat))
+    if values.dtype != np.int64:
+        # Objects, and lists that mix signed with unsigned, were read as floats, which round ids.
+        cells = np.asarray(ids, object if isinstance(ids, int | list | tuple) else None)
+        kinds = set(map(type, cells.flat if cells.dtype == object else cells.flat[:1]))
         if kinds & {bool, np.bool_}:
             raise ValueError(f"{name} must be integers, not a mask. Select the ids with it first.")
-        # Such objects were read as floats, which cannot hold every id.
-        if all(issubclass(kind, int | np.integer) for kind in kinds) and abs(values).max() < 2**63:
-            values = cells.astype(np.int64)
+        if cells.dtype == object and all(issubclass(kind, int | np.integer) for kind in kinds):
+            return _exactly(cells, name)
     if values.dtype.kind not in "iu":
         raise ValueError(
             f"{name} must be integers that fit int64, with no gaps, not {values.dtype}."
         )
     if values.dtype == np.uint64 and values.max() >= np.uint64(2**63):
-        raise ValueError(
-            f"{name} must fit int64, but one is {values.max()}. For 64-bit hashes, pass "
-            f"{name}.view('int64')."
-        )
+        raise _overflow_error(int(values.max()), name)
     return values.astype(np.int64)
+
+
+def _exactly(integers: Array, name: str) -> Array:
+    """An object array of integers as int64."""
+    values = list(map(int, integers.flat))
+    for extreme in min(values), max(values):
+        if not -(2**63) <= extreme < 2**63:
+            raise _overflow_error(extreme, name)
+    return np.array(values, np.int64).reshape(integers.shape)
+
+
+def _overflow_error(value: int, name: str) -> ValueError:
+    advice = f" For 64-bit hashes, pass np.array({name}, 'uint64').view('int64')."
+    return ValueError(f"{name} must fit int64, but one is {value}.{advice * (0 < value < 2**64)}")

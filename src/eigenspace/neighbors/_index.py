@@ -146,7 +146,7 @@ class Index(Saveable):
         (array([0, 1]), array([1]), array([2]))
         """
         check_flag("replace", replace)
-        rows = _read_points(X)
+        rows = self._read_points(X)
         given = None if ids is None else _read_new_ids(ids, len(rows))
         with writing(self), Execution(self.n_jobs):
             engine, next_id = self._contents
@@ -240,7 +240,7 @@ class Index(Saveable):
         >>> index.search([[1, 1]], k=5, among=[0, 2, 99])
         Neighbors(distances=array([[3., 1.]]), ids=array([[2, 0]]))
         """
-        k, queries = check_integer("k", k), _read_points(Q)
+        k, queries = check_integer("k", k), self._read_points(Q)
         query = Nearest(k, _read_among(among))
         if len(queries):
             return Neighbors(*self._search(queries, query).table())
@@ -275,7 +275,7 @@ class Index(Saveable):
         >>> distances[0], ids[0]
         (array([1., 2.]), array([2, 1]))
         """
-        queries = _read_points(Q)
+        queries = self._read_points(Q)
         query = Within(self._read_radius(radius, [(), (len(queries),)]), _read_among(among))
         distances, ids, indptr = self._search(queries, query)
         return Neighbors(by_query(distances, indptr), by_query(ids, indptr))
@@ -318,6 +318,20 @@ class Index(Saveable):
         with reporting(self.n_jobs, self.progress, len(queries), "Searching"):
             return engine.search(queries, query)
 
+    def _read_points(self, X: Any) -> Array:
+        if (isinstance(X, list | tuple) and not X) or getattr(X, "shape", None) == (0,):
+            # A batch that was gathered row by row has no width while it is empty.
+            engine = self._contents.engine
+            return np.empty((0, 1 if engine is None else engine.n_features))
+        try:
+            rows: Array = read_rows(X, bfloat16=True, min_rows=0)
+        except SparseError:
+            raise TypeError(
+                "An Index takes dense rows. Search sparse ones with NearestNeighbors, or make them "
+                "dense with X.toarray()."
+            ) from None
+        return rows
+
     def _read_radius(self, radius: Any, shapes: Collection[tuple[int, ...]]) -> Array:
         radii, signed = read_numbers(radius, "radius"), self._metric == "inner_product"
         least = -math.inf if signed else 0
@@ -354,17 +368,6 @@ class Index(Saveable):
         least = max([0, *(segment.high + 1 for segment in (engine.segments if engine else ()))])
         index._contents = _Contents(engine, check_integer("next_id", state["next_id"], least))
         return index
-
-
-def _read_points(X: Any) -> Array:
-    try:
-        rows: Array = read_rows(X, bfloat16=True, min_rows=0)
-    except SparseError:
-        raise TypeError(
-            "An Index takes dense rows. Search sparse ones with NearestNeighbors, or make them "
-            "dense with X.toarray()."
-        ) from None
-    return rows
 
 
 def _check_width(rows: Array, engine: DenseEngine | None) -> None:
