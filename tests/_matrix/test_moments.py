@@ -8,7 +8,7 @@ from scipy import sparse
 
 from eigenspace import reference
 from eigenspace._base.execution import Execution
-from eigenspace._matrix import scatter
+from eigenspace._matrix import csr, scatter
 from eigenspace._matrix.local import as_matrix
 from eigenspace._matrix.moments import Moments
 
@@ -140,6 +140,17 @@ def test_a_value_that_is_not_finite_is_located(isa, dtype, value, name, sample):
         X[row, column] = value
         with pytest.raises(ValueError, match=f"{name} at row {row}, column {column}"):
             accumulate(X)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("index", ["int32", "int64"])
+def test_long_sparse_rows_in_several_runs(dtype, index, n_jobs, rng, monkeypatch):
+    monkeypatch.setattr(csr, "_STEP_ENTRIES", 1000)
+    X = (rng.normal(size=(301, 60)) * (rng.random((301, 60)) < 0.5)).astype(dtype)
+    rows, weights = sparse.csr_array(X), rng.random(301)
+    rows.indices, rows.indptr = rows.indices.astype(index), rows.indptr.astype(index)
+    found = as_matrix(rows).moments(weights).covariance(0)
+    assert_allclose(found, reference.covariance(X, weights, ddof=0)[1], 0, 1e-14)
 
 
 @pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix])

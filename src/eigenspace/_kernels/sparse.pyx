@@ -14,7 +14,11 @@ from eigenspace._kernels.tiles cimport (
     es_sparse,
 )
 
+cdef extern from *:
+    void __builtin_prefetch(const void *) nogil
+
 cdef enum:
+    TOGETHER = 8  # as in simd/sparse.h
     CHUNK = 128  # rows whose scores are held at once, in the first-level cache
 
 # The rows of a dense operand are padded to a multiple of this many values.
@@ -151,24 +155,69 @@ def add_sums(matrix, ptrdiff_t start, ptrdiff_t stop, weights, shift, out):
                 sums[3 * column + 2] += weight * gap * gap
 
 
+ctypedef fused index_t:
+    int32_t
+    int64_t
+
+ctypedef fused value_t:
+    float
+    double
+
+
+cdef void add_row(
+    const index_t *indices, const value_t *values, ptrdiff_t count, ptrdiff_t last, double factor,
+    double *out,
+) noexcept nogil:
+    """`out += factor * row`, up to the column `last`."""
+    cdef ptrdiff_t places[TOGETHER]
+    cdef double sums[TOGETHER]
+    cdef ptrdiff_t i = 0, j
+    while i + TOGETHER <= count and indices[i + TOGETHER - 1] <= last:
+        for j in range(TOGETHER):
+            places[j] = indices[i + j]
+            sums[j] = out[places[j]] + factor * values[i + j]
+        for j in range(TOGETHER):
+            out[places[j]] = sums[j]
+        i += TOGETHER
+    while i < count and indices[i] <= last:
+        out[indices[i]] += factor * values[i]
+        i += 1
+
+
 def add_products(matrix, transpose, ptrdiff_t start, ptrdiff_t stop, weights, out):
     """Add rows `start:stop` of the lower triangle of `matrix.T @ diag(weights) @ matrix` to `out`.
 
     One row of the result is finished at a time, from `transpose`, so it stays in the cache.
     """
     cdef Pins pins = Pins()
-    cdef ptrdiff_t n = matrix.shape[0], d = matrix.shape[1], column, entry, row, i, other
+    cdef ptrdiff_t n = matrix.shape[0], d = matrix.shape[1], column, entry, row, first, count
     cdef es_sparse m = pin_rows(pins, matrix, 0, n), t = pin_rows(pins, transpose, 0, d)
     cdef const double *w = <double *>pins.vector(weights, n, 8)
     cdef double *result = <double *>pins.vector(out, d * d, 8, True)
+    cdef ptrdiff_t end = index_at(&t, t.starts, stop)
+    cdef ptrdiff_t index_size = matrix.indices.itemsize, value_size = matrix.data.itemsize
+    cdef const char *indices
+    cdef const char *values
+    cdef double *line
     cdef double factor
     with nogil:
         for column in range(start, stop):
+            line = result + column * d
             for entry in range(index_at(&t, t.starts, column), index_at(&t, t.starts, column + 1)):
+                first = index_at(&m, m.starts, index_at(&t, t.indices, min(entry + 2, end - 1)))
+                __builtin_prefetch(<const char *>m.indices + first * index_size)
+                __builtin_prefetch(<const char *>m.values + first * value_size)
                 row = index_at(&t, t.indices, entry)
                 factor = value_at(&t, entry) * (w[row] if w else 1)
-                for i in range(index_at(&m, m.starts, row), index_at(&m, m.starts, row + 1)):
-                    other = index_at(&m, m.indices, i)
-                    if other > column:
-                        break
-                    result[column * d + other] += factor * value_at(&m, i)
+                first = index_at(&m, m.starts, row)
+                count = index_at(&m, m.starts, row + 1) - first
+                indices = <const char *>m.indices + first * index_size
+                values = <const char *>m.values + first * value_size
+                if index_size == 4 and value_size == 4:
+                    add_row(<int32_t *>indices, <float *>values, count, column, factor, line)
+                elif index_size == 4:
+                    add_row(<int32_t *>indices, <double *>values, count, column, factor, line)
+                elif value_size == 4:
+                    add_row(<int64_t *>indices, <float *>values, count, column, factor, line)
+                else:
+                    add_row(<int64_t *>indices, <double *>values, count, column, factor, line)

@@ -156,18 +156,25 @@ def scatter(X: CSR, weights: Array | None) -> Array:
     """The lower triangle of `Xᵀ diag(weights) X`."""
     d = X.shape[1]
     require_square(d)
-    transpose, out = X.T.tocsr(), np.zeros((d, d))
-    work = pair_count(X) * 4 * ENTRY_COST
+    out = np.zeros((d, d))
+    # Runs of rows stay in the cache, as far as their products pay for a pass over the result each.
+    runs = max(1, int(min(X.nnz / _STEP_ENTRIES, pair_count(X) / d**2)))
+    for rows in spans(0, X.shape[0], -(-X.shape[0] // runs) or 1):
+        _add_products(X if runs == 1 else X[rows], None if weights is None else weights[rows], out)
+    return out
+
+
+def _add_products(X: CSR, weights: Array | None, out: Array) -> None:
+    transpose, work = X.T.tocsr(), pair_count(X) * 4 * ENTRY_COST
     threads = threads_for(work)
     # Row i of the triangle costs in proportion to i.
     count = int(max(4 * threads, work // WORK_PER_STEP))
-    edges = np.unique((d * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)).tolist()
+    edges = np.unique((len(out) * np.sqrt(np.linspace(0, 1, count + 1))).astype(int)).tolist()
     run_tasks(
         lambda band: kernel.add_products(X, transpose, band[0], band[1], weights, out),
         list(pairwise(edges)),
         threads,
     )
-    return out
 
 
 def pair_count(X: CSR) -> float:

@@ -9,7 +9,7 @@ from ..._matrix.operand import is_single
 # Multiply-adds a second in float64; float32 is twice as quick, and exact bytes about 3.5 times.
 _RATE = 36e9
 # Seconds for each stored value and dense column of a sparse product, and for each pair of values.
-_SPARSE_ENTRY, _SPARSE_PAIR = 1e-10, 6e-10
+_SPARSE_ENTRY, _SPARSE_PAIR = 5e-11, 4e-10
 # Seconds to read one value, whatever is done with it.
 _READ = 2e-10
 # Seconds of Python in one Lanczos step.
@@ -56,7 +56,8 @@ def steps(shape: Shape, block: int, start: float, stop: float) -> float:
         step = 2 * shape.stored * (_SPARSE_ENTRY * block + _READ) / shape.speed
         rate *= shape.speed
     else:
-        step = shape.n * shape.d * (2 * block / _RATE + _READ) / shape.speed
+        reads = 1 if shape.n >= shape.d else 3  # the columns of wide data are packed, both ways
+        step = shape.n * shape.d * (2 * block / _RATE + reads * _READ) / shape.speed
     orthogonalising = 2 * min(shape.n, shape.d) * (stop**2 - start**2) / rate
     return (stop - start) / block * (step + _STEP) + orthogonalising
 

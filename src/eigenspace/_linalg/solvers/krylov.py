@@ -31,7 +31,7 @@ _BLOCK = 8
 _RESIDUAL_SINGLE, _RESIDUAL_DOUBLE = 1e-4, 1e-9
 # The share of that residual which is left for the rounding of float32 products of sparse rows, and
 # the most that this rounding may change an eigenvalue by.
-_ROUNDING_SHARE, _VALUE_ROUNDING = 0.2, 3e-6
+_ROUNDING_SHARE, _VALUE_ROUNDING = 0.5, 3e-6
 # Where every column's mean is within its spread, centring first would gain no precision. It takes a
 # copy of sparse rows, which is not worth the few bits that a mean of this many spreads costs.
 _SPARSE_OFFSET = 16
