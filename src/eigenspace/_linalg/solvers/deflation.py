@@ -27,6 +27,8 @@ from .refine import all_pairs
 _DOMINANT, _POWER_ERROR, _MOST_DOMINANT = 100, 1e-10, 8
 # Vectors in a pass that measures cancelled columns, or probes for variance.
 _PROBES = 16
+# A Ritz value carries the rounding of long sums, up to this many times that of one product.
+_RITZ_ROUNDINGS = 25
 
 # The trusted leading pairs of an operator, of which the problem wants some; their tail is not read.
 Iterate = Callable[[Centred, Problem], Eigenpairs | Retry]
@@ -206,7 +208,7 @@ def solve(
         tail, found = trace - float(pairs.values.sum()), len(pairs.values)
         enough = found >= keep if isinstance(keep, int) else tail < (1 - keep) * trace
         noise = level.noise(pairs.values, EPSILON32 if operator.single else EPSILON64)
-        sure = tail > 0 and problem.sure_of_tail(tail, noise)
+        sure = tail > 0 and problem.sure_of_tail(tail, _RITZ_ROUNDINGS * noise)
         sure = sure and not tail_may_be_null(problem, tail, vectors)
         real = not len(find_nulls(problem, pairs.values, vectors[len(rest.values) :]))
         if not found or (enough and sure and real):

@@ -76,6 +76,8 @@ def tail_may_be_null(problem: Problem, tail: float, vectors: Array) -> bool:
 def without_nulls(solution: Solution) -> Solution | Retry:
     """The solution less its null directions, unless real ones may be hidden behind them."""
     problem, pairs = solution.problem, solution.pairs
+    if len(pairs.values) and _above_rounding(problem, min(pairs.values[-1], pairs.tail or np.inf)):
+        return solution
     unchecked = pairs.tail and not solution.tail_is_real
     if unchecked and tail_may_be_null(problem, pairs.tail, pairs.vectors):
         return Retry.ALL_PAIRS

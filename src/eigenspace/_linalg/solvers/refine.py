@@ -6,6 +6,7 @@ matrix errs only by a share of the sizes of columns i and j, so that takes no mo
 columns cancel. Then the data is read again, in the basis that is left.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -46,8 +47,8 @@ def all_pairs(values: Array, vectors: Array, problem: Problem) -> Eigenpairs:
 
 def _difference(matrix: Array, values: Array) -> float:
     """Never 0, which would say that nothing is left. If it cancels, it is not trusted."""
-    trace = float(np.add.reduce(matrix.diagonal()).real)
-    return max(trace - float(np.add.reduce(values)), EPSILON64 * trace)
+    trace = math.fsum(matrix.diagonal().real.tolist())
+    return max(trace - math.fsum(values.tolist()), EPSILON64 * trace)
 
 
 @dataclass(eq=False, repr=False)

@@ -1,5 +1,6 @@
 """From a solver's solution to the fitted model."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,28 @@ from ..._matrix.operand import result_type
 from .._rank.choice import Choice, count_kept
 from .model import Model
 
-_SINGLE = np.finfo(np.float32)
+_LEAST_SINGLE, _MOST_SINGLE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -> Model:
     """The tail is a sum of positive terms, so it is as accurate as the solver's own."""
     problem, pairs = solution.problem, solution.pairs
     columns, scale, divisor = problem.columns, problem.scale, problem.divisor
-    total = float(np.add.reduce(pairs.values)) + pairs.tail
+    found = pairs.values.tolist()
+    total = math.fsum(found) + pairs.tail
     k = count_kept(choice, solution, total)
     values = pairs.values[:k]
     if len(values) < k:  # the null directions
         values = np.pad(values, (0, k - len(values)))
     vectors, variances = components(solution, k), values / divisor
-    tail = (float(np.add.reduce(pairs.values[k:])) + pairs.tail) / divisor
+    tail = (math.fsum(found[k:]) + pairs.tail) / divisor
     pairs.outline[:2] /= divisor
     if scale is not None:
         scale = np.where(scale < np.inf, scale, 1)  # a constant column is left as it is
 
     dtype = result_type(input_type)
     real = (
-        np.float32 if dtype.char in "fF" and _fit_in_single(values, divisor, scale) else np.float64
+        np.float32 if dtype.char in "fF" and _fit_in_single(found[:k], divisor, scale) else np.float64
     )
     return Model(
         components=np.ascontiguousarray(vectors, dtype),
@@ -52,10 +54,11 @@ def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -
     )
 
 
-def _fit_in_single(values: Array, divisor: float, scale: Array | None) -> bool:
+def _fit_in_single(values: list[float], divisor: float, scale: Array | None) -> bool:
     """Whether float32 holds variances and singular values; it need not, though it held the data."""
-    squares = np.concatenate([values / divisor, np.sqrt(values)])
-    squares = squares[squares > 0]
+    ends = [value for value in values if value > 0]
+    ends = ends[:1] + ends[-1:]
+    sizes = [size for value in ends for size in (value / divisor, value**0.5)]
     if scale is not None:
-        squares = np.append(squares, scale**2)
-    return not squares.size or bool(_SINGLE.tiny <= squares.min() and squares.max() <= _SINGLE.max)
+        sizes += [float(scale.min()) ** 2, float(scale.max()) ** 2]
+    return all(_LEAST_SINGLE <= size <= _MOST_SINGLE for size in sizes)
