@@ -208,7 +208,8 @@ def solve(
         tail, found = trace - float(pairs.values.sum()), len(pairs.values)
         enough = found >= keep if isinstance(keep, int) else tail < (1 - keep) * trace
         noise = level.noise(pairs.values, EPSILON32 if operator.single else EPSILON64)
-        sure = tail > 0 and problem.sure_of_tail(tail, _RITZ_ROUNDINGS * noise)
+        noise = _RITZ_ROUNDINGS * noise + rest.errors.sum()
+        sure = tail > 0 and problem.sure_of_tail(tail, noise)
         sure = sure and not tail_may_be_null(problem, tail, vectors)
         real = not len(find_nulls(problem, pairs.values, vectors[len(rest.values) :]))
         if not found or (enough and sure and real):
