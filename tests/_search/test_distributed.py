@@ -5,6 +5,7 @@ import pickle
 import time
 from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -29,7 +30,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with Client(cluster) as client:
+    # A client that a test closes early would stay the scheduler of later tests.
+    with dask.config.set(scheduler=None), Client(cluster) as client:
         client.wait_for_workers(2)
         yield client
 

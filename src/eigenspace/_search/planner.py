@@ -5,6 +5,7 @@ paid for is built: a k-d tree for narrow rows; else flat 8-bit codes, and then a
 a built strategy costs is counted on a few *pilot* queries, and the cheapest is kept.
 """
 
+import contextlib
 import os
 import threading
 import weakref
@@ -209,14 +210,17 @@ class Planner:
             self._require(n * best.layout.point_bytes)
             if was_narrow:  # memory need not hold both, and it is quick to build again
                 self.strategy = self._scan
-            tree = self._built(numbers, frame, best.layout, best.axes)
-            tree.measure(pilots)
-            if tree.query_cost < each:
-                self.strategy = tree
-            elif was_narrow:
-                del tree
+            with contextlib.suppress(MemoryError):
+                self._adopt_cells(frame, best, pilots, each)
+            if was_narrow and self.strategy is self._scan:
                 self._try_kd_tree(pilots)
             self.settled, self._distinct = True, None
+
+    def _adopt_cells(self, frame: Frame, best: plan.Plan, pilots: Job, to_beat: float) -> None:
+        tree = self._built(self._distinct_rows()[0], frame, best.layout, best.axes)
+        tree.measure(pilots)
+        if tree.query_cost < to_beat:
+            self.strategy = tree
 
     def _count(self, pilots: Job) -> Array:
         """Find what the present strategy costs. Return the sum that each pilot had to cover."""
