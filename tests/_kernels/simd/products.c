@@ -226,7 +226,7 @@ static void check_dots(const es_real_tiles *real)
 static void check_thin(const es_real_tiles *real)
 {
     const int type = type_of(real);
-    EACH(rows, 1, 2, 3, 7, ES_THIN_ROWS) EACH(count, 1, 4, 7, ES_THIN_COUNT)
+    EACH(rows, 1, 2, 3, 7, ES_THIN_ROWS) EACH(count, 1, 4, 8, ES_THIN_COUNT - 1)
     EACH(length, 1, real->width, 3 * real->width, 8 * real->width - 1, 257 * real->width + 1) {
         const ptrdiff_t ld = length + 1, cells = count * ld - 1;
         const es_thin t = {numbers(rows * ld - 1, type, 3), numbers(cells, type, 3),

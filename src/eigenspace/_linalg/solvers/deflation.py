@@ -145,7 +145,7 @@ class _Rest:
     def deflate_dominant_columns(self) -> None:
         """Spare the iteration a run that would only find these."""
         for _ in range(_MOST_DOMINANT):
-            column = self.squares.argmax(keepdims=True)
+            column = self.squares.argmax(axis=0, keepdims=True)
             largest, others = self.squares[column[0]], np.delete(self.squares, column).sum()
             if not 0 < _DOMINANT * others < largest or self.errors.sum() > others / _DOMINANT:
                 return
