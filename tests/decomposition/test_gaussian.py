@@ -48,7 +48,7 @@ def test_the_score_takes_weights(correlated):
     assert_allclose(pca.score(X, sample_weight=weights), pca.score(X.repeat(weights, axis=0)))
 
 
-@pytest.mark.parametrize(("dtype", "noise"), [("f4", 1e-4), ("f8", 1e-9)])
+@pytest.mark.parametrize(("dtype", "noise"), [("f4", 1e-4), ("f8", 1e-4), ("f8", 1e-9)])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_faint_noise_is_not_lost_in_the_total(make_pca, rng, dtype, noise, standardize):
     X = rng.standard_normal((200, 2)) @ rng.standard_normal((2, 7)) + rng.normal(0, noise, (200, 7))

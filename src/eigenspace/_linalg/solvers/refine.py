@@ -167,7 +167,6 @@ def refine(
                 return solve_squares(in_double(), EPSILON64, problem, data)
             if not graded:  # the other eigenvectors are as good a basis as any
                 values, vectors = system.leading(system.size)
-                count = problem.trusted(values, epsilon)
                 level = level.settle(values[:count], vectors[:count], error)
                 level.basis, graded = vectors[count:], True
             level, passes = level.measure(data()).without_rounding(spreads), passes + 1

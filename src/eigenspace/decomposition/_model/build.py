@@ -32,9 +32,8 @@ def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -
         scale = np.where(scale < np.inf, scale, 1)  # a constant column is left as it is
 
     dtype = result_type(input_type)
-    real = (
-        np.float32 if dtype.char in "fF" and _fit_in_single(found[:k], divisor, scale) else np.float64
-    )
+    single = dtype.char in "fF" and _fit_in_single(found[:k], divisor, scale)
+    real = np.float32 if single else np.float64
     return Model(
         components=np.ascontiguousarray(vectors, dtype),
         mean=problem.mean.astype(dtype),
