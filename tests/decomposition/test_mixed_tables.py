@@ -89,3 +89,11 @@ def test_limits_likelihood_and_filled_gaps(fit):
         precision = 1 / noise + truth.components[:k, column] ** 2 @ (1 / variances - 1 / noise)
         filled = X[:, column] - along / precision
         close(pca.impute(holed)[:, column], filled, atol=1e-5 + 10 * blur)
+
+
+def test_the_tail_of_sparse_float32_behind_two_levels_of_huge_columns():
+    for seed in range(40):
+        rows = np.random.default_rng(seed).normal(size=(60, 6))
+        X = (rows * [1e14, 6e5, 3, 1, 0.01, 0.01]).astype(np.float32)
+        tail = oracle(X).variances[3:].sum()
+        assert_allclose(FITS["sparse"](X, 3).noise_variance_, tail / 3, rtol=1e-5)

@@ -209,13 +209,15 @@ class Problem:
         if not len(values := pairs.values):
             return True
         noise = epsilon * values[0]
-        if epsilon < EPSILON32 and pairs.tail and noise > _TAIL_TOLERANCE * pairs.tail:
-            return False  # float64 products of float32 rows, as of a stream or sparse data
-        return noise <= self.tolerance * values[-1] and self.sure_of_tail(pairs.tail, noise)
+        sure = self.sure_of_tail(pairs.tail, noise, epsilon)
+        return sure and noise <= self.tolerance * values[-1]
 
-    def sure_of_tail(self, tail: float, noise: float) -> bool:
-        """Whether a trace less some eigenvalues, each with that error, has not cancelled."""
-        single = self.input_epsilon >= EPSILON32
+    def sure_of_tail(self, tail: float, noise: float, epsilon: float = EPSILON32) -> bool:
+        """Whether a trace less some eigenvalues, each with that error, has not cancelled.
+
+        Products of a finer `epsilon`, as of a stream of float32 rows, are held to float64's bar.
+        """
+        single = min(self.input_epsilon, epsilon) >= EPSILON32
         return not tail or noise <= tail * (SINGLE_TOLERANCE if single else _TAIL_TOLERANCE)
 
     def fits_single(self) -> bool:

@@ -180,7 +180,8 @@ def refine(
         error = max(level.noise, EPSILON64 * float(values[0]))
         complete = len(values) >= min(problem.rank - len(found), system.size)
         tail = 0.0 if complete else _difference(level.matrix, values)
-        if problem.tolerance * values[-1] >= error and problem.sure_of_tail(tail, error):
+        sure = problem.sure_of_tail(tail, error, level.epsilon)
+        if sure and problem.tolerance * values[-1] >= error:
             level = level.settle(values, vectors, error)
             outline = np.hstack([diagonal_outline(found), system.outline()])
             return all_pairs(level.values, level.vectors, problem)._replace(
