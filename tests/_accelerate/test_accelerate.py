@@ -35,7 +35,9 @@ def assert_same_on_eigenspace(job, tolerance=1e-9):
         results = job()
     assert places(record) == {("eigenspace", "")}
     for result, value in zip(results, expected, strict=True):
-        assert_allclose(result, value, rtol=tolerance, atol=tolerance, strict=True)
+        assert_allclose(result, value, rtol=tolerance, atol=tolerance)
+        result, value = np.asarray(result), np.asarray(value)
+        assert (result.shape, result.dtype) == (value.shape, value.dtype)
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine", "sqeuclidean", "manhattan"])

@@ -46,7 +46,7 @@ def test_a_known_covariance_with_a_clock(rng):
 
 @pytest.mark.parametrize("first", [np.int64(2**60), np.int64(-(2**63)), np.uint64(2**64 - 100)])
 def test_integers_that_float64_cannot_hold(make_pca, first):
-    X = np.column_stack([first + np.arange(100, dtype=first.dtype), np.full(100, first + 3)])
+    X = np.column_stack([first + np.arange(100, dtype=first.dtype), np.full(100, first) + 3])
     assert_allclose(make_pca().fit(X).explained_variance_, [100 * 101 / 12, 0], 1e-12)
 
 

@@ -66,7 +66,7 @@ def test_no_sum_of_what_the_file_holds_gives_the_picture(method, tmp_path):
     rows = images.reshape(30, -1).astype(float)
 
     def error_from(vectors):
-        return np.linalg.norm(vectors.T @ np.linalg.lstsq(vectors.T, rows[-1])[0] - rows[-1])
+        return np.linalg.norm(vectors.T @ np.linalg.lstsq(vectors.T, rows[-1], None)[0] - rows[-1])
 
     def saved_vectors():
         model.save(tmp_path / "model.npz")

@@ -20,7 +20,9 @@ def test_agrees_with_scikit_learn(metric, contamination):
         assert_allclose(getattr(ours, name), getattr(expected, name))
     ours.novelty = expected.novelty = True
     for name in ("predict", "decision_function", "score_samples"):
-        assert_allclose(getattr(ours, name)(Q), getattr(expected, name)(Q), strict=True)
+        found, wanted = getattr(ours, name)(Q), getattr(expected, name)(Q)
+        assert_allclose(found, wanted)
+        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
     assert_array_equal(ours.predict(), expected.predict())
 
 
@@ -29,7 +31,8 @@ def test_scores_of_float32_are_float32(container):
     points, queries = (container(rows.astype(np.float32)) for rows in (X, Q))
     ours, expected = (m.LocalOutlierFactor(novelty=True).fit(points) for m in (es, theirs))
     assert ours.negative_outlier_factor_.dtype == np.float32
-    assert_allclose(ours.score_samples(queries), expected.score_samples(queries), 1e-5, strict=True)
+    assert_allclose(ours.score_samples(queries), expected.score_samples(queries), 1e-5)
+    assert ours.score_samples(queries).dtype == np.float32
 
 
 @pytest.mark.parametrize("novelty", [False, True])

@@ -24,7 +24,9 @@ def test_regressors_agree_with_scikit_learn(name, reach, dtype, shape, weights):
     y = (np.random.default_rng(1).random(shape) * 100).astype(dtype)
     ours, expected = (getattr(m, name)(reach, weights=weights).fit(X, y) for m in (es, theirs))
     for queries in (Q, None):
-        assert_allclose(ours.predict(queries), expected.predict(queries), rtol=1e-6, strict=True)
+        found, wanted = ours.predict(queries), expected.predict(queries)
+        assert_allclose(found, wanted, rtol=1e-6)
+        assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
     assert ours.score(Q, y[:32]) == pytest.approx(expected.score(Q, y[:32]), rel=1e-5)
 
 

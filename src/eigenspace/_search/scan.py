@@ -36,7 +36,7 @@ class Scan:
         d = self._points.values.shape[1]
         exact = costs.exact(d // 4 if self._points.values.dtype == np.uint8 else d)
         pairs = -(-queries // 4) * 4 * costs.scanned_pair(d, self._in_bytes)
-        filtered = n * (costs.centring(d) + pairs) + queries * costs.selection(5, d)
+        filtered = n * (costs.centring(d) + pairs) + queries * costs.selection(10, d)
         return queries * n * exact, filtered + costs.FRAME_SETUP * (self._frame is None)
 
     def cost(self, queries: int, allowed: int | None = None) -> float:

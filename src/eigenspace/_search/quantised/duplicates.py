@@ -33,7 +33,7 @@ def distinct_rows(values: Array) -> tuple[Array, Array | None]:
     """The rows to encode, as uint32; and, unless that is all, each row's next copy or -1."""
     n, width = len(values), _words(values[:1]).shape[1]
     everything = np.arange(n, dtype=np.uint32), None
-    size = min(n, _SAMPLE, max(64, _BLOCK_VALUES // width))
+    size = min(n, _SAMPLE, 64 + n // 8, max(64, _BLOCK_VALUES // width))
     pairs = (np.arange(size // 2) * (n // (size // 2 or 1)))[:, None] + [0, 1]
     if len({row.tobytes() for row in _words(values[pairs.ravel()])}) >= (1 - _COMMON) * pairs.size:
         return everything
