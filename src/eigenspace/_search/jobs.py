@@ -70,11 +70,11 @@ class NearestJob(Job):
         self.queries, self.bounds, self.allowed, self.k = queries, bounds, allowed, k
 
     def run(self, search: Search, points: int) -> Matches:
-        shape = len(self), self.k
+        shape = len(self.bounds), self.k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
         results = ranking.TopK(self.bounds.copy(), distances, rows)
         search(self, results)
-        _in_parts(results.sort, len(self), rows.size)
+        _in_parts(results.sort, shape[0], rows.size)
         return Matches.from_table(distances, rows)
 
 

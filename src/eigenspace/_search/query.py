@@ -44,7 +44,8 @@ class Matches(NamedTuple):
     @classmethod
     def from_table(cls, distances: Array, ids: Array) -> "Matches":
         """From `(m, k)` arrays."""
-        indptr = np.arange(len(ids) + 1, dtype=np.int64) * ids.shape[1]
+        m, k = ids.shape
+        indptr = np.arange(0, m * k + 1, k, np.int64) if k else np.zeros(m + 1, np.int64)
         return cls(distances.ravel(), ids.ravel(), indptr)
 
     def table(self) -> tuple[Array, Array]:

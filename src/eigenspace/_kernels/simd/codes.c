@@ -4,7 +4,7 @@
 enum {
     LONE_VECTORS = ES_BLOCK / F32_WIDTH > 8 ? 8 : ES_BLOCK / F32_WIDTH,
     SUMS = ES_SIFTED * ES_CODE_VECTORS,
-    FEWEST_SHARING = 3, /* fewer queries are quicker one by one than in a full tile */
+    FEWEST_SHARING = ES_CODE_VECTORS > 2 ? 3 : 5, /* fewer queries are quicker one by one than in a full tile */
     RUN_STRIDE = ES_SIFTED * ES_RUN_WORDS,
 };
 

@@ -24,7 +24,7 @@ from .margins import code_margins, rotation_margin
 # Bytes of prepared queries at a time. The more there are, the more alike a group's are.
 _BATCH_BYTES = 12 * 2**20
 # Queries that share a cell while it is in the cache, and the bytes that they may keep there.
-_GROUP, _GROUP_BYTES = 256, 2**19
+_GROUP, _GROUP_BYTES = 512, 2**19
 # With fewer queries than this for each thread, the threads share out the cells instead.
 _QUERIES_PER_THREAD = 6
 # Taking each pair once forgoes the boxes, so it pays when they spare fewer pairs than this.
@@ -68,6 +68,7 @@ class QuantisedIndex:
         # points that it meets.
         self.query_cost = flat_cost(len(self._order), layout.d, layout.widths[layout.first])
         self.visited = 1.0
+        self._streaming = len(self._order) * layout.widths[layout.first] * _STREAMED_BYTE
 
     @classmethod
     def built(
@@ -83,8 +84,7 @@ class QuantisedIndex:
         return cls(points, frame, layout, arrays, next_copy)
 
     def cost(self, queries: int) -> float:
-        read = len(self._order) * self.visited * self.layout.widths[self.layout.first]
-        return max(queries * self.query_cost, read * _STREAMED_BYTE)
+        return max(queries * self.query_cost, self.visited * self._streaming)
 
     def measure(self, job: Job) -> Matches:
         """Search, and set `query_cost` and `visited` from what these queries took."""
@@ -178,13 +178,20 @@ class QuantisedIndex:
     ) -> None:
         """For queries too few to keep the threads busy."""
         first = self._walk(job, results, probes, positions)
-        first[0].visit_homes()
         if threads == 1:
+            first[0].visit_homes()
             first[0].visit_others()
         else:
-            others = [self._walk(job, results, probes, positions)[0] for _ in range(1, threads)]
             claimed, results.shared = np.zeros(self._cell_count, np.uint8), True
-            run_tasks(lambda walk: walk.visit_others(claimed), [first[0], *others], threads)
+
+            def visit(thread: int) -> None:
+                """The homes have set a first limit by the time that the other threads are awake."""
+                walk = self._walk(job, results, probes, positions)[0] if thread else first[0]
+                if not thread:
+                    walk.visit_homes()
+                walk.visit_others(claimed)
+
+            run_tasks(visit, range(threads), threads)
             results.shared = False
         if self._axes is None:  # only a planner that may yet build a tree needs to know
             self._count(*first, len(positions) / threads, len(positions) / _COUNTED / threads)
@@ -228,7 +235,7 @@ class QuantisedIndex:
 
     def _group_size(self) -> int:
         size = 4 * self.layout.widths[self.layout.first]
-        size += self.layout.tail + self.layout.padded * self.layout.whole_rows
+        size += self.layout.tail
         return max(24, min(_GROUP, _GROUP_BYTES // size))
 
     def _home_table(self, job: Job, count: int) -> Array:
