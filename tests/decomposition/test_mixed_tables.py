@@ -11,6 +11,7 @@ from scipy import sparse
 import eigenspace as es
 from eigenspace._linalg.solvers import SOLVERS
 from tests.decomposition.mixed_tables import mixed_table, oracle
+from tests.decomposition.streaming import ways
 
 
 def on_disk(X, k):
@@ -61,34 +62,45 @@ def test_variances_components_and_tail(fit, n, ordinary, dtype):
             check(FITS[fit](X, k), X, truth)
 
 
+def check_what_follows(pca, X, truth):
+    """Limits, the likelihood and filled gaps."""
+    k, d = pca.n_components_, X.shape[1]
+    variances, tail = truth.variances[:k], truth.variances[k:]
+    noise, residuals = tail.sum() / (d - k), (truth.scores[:, k:] ** 2).sum(axis=1)
+    t2 = (truth.scores[:, :k] ** 2 / variances).sum(axis=1)
+    # A residual is no surer than one rounding of the columns that it lies in.
+    outside = np.abs(1 - (truth.components[:k] ** 2).sum(axis=0))
+    blur = (outside @ np.spacing(truth.mean) ** 2 / noise) ** 0.5
+    close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur * (1 + blur))
+    assert_allclose(pca.hotelling_t2(X), t2, rtol=1e-5, atol=1e-5)
+    close(pca.reconstruction_error(X), residuals, atol=1e-9 * tail.sum())
+    constant = np.log(2 * np.pi * np.r_[variances, [noise] * (d - k)]).sum()
+    close(pca.score_samples(X), -(t2 + residuals / noise + constant) / 2)
+    # The same variances along the axes, where nothing can cancel, must give the same limits.
+    twin = es.PCA(k).fit(np.pad(truth.scores, [(0, 0), (0, d - len(truth.variances))]))
+    close(pca.control_limits(), twin.control_limits())
+
+    column, holed = np.abs(X.std(axis=0) - 1).argmin(), X.copy()
+    holed[:, column] = np.nan
+    # A Gaussian's conditional mean, from the gap's row of its precision matrix.
+    along = truth.scores / np.r_[variances, [noise] * len(tail)] @ truth.components[:, column]
+    precision = 1 / noise + truth.components[:k, column] ** 2 @ (1 / variances - 1 / noise)
+    filled = X[:, column] - along / precision
+    close(pca.impute(holed)[:, column], filled, atol=1e-5 + 10 * blur)
+
+
 @pytest.mark.parametrize("fit", FITS)
 def test_limits_likelihood_and_filled_gaps(fit):
-    n, k = 80, 3
     for seed in range(12):
-        X, truth = case(seed, n, np.float64, 5)
-        pca, d = FITS[fit](X, k), X.shape[1]
-        variances, tail = truth.variances[:k], truth.variances[k:]
-        noise, residuals = tail.sum() / (d - k), (truth.scores[:, k:] ** 2).sum(axis=1)
-        t2 = (truth.scores[:, :k] ** 2 / variances).sum(axis=1)
-        # A residual is no surer than one rounding of the columns that it lies in.
-        outside = np.abs(1 - (truth.components[:k] ** 2).sum(axis=0))
-        blur = (outside @ np.spacing(truth.mean) ** 2 / noise) ** 0.5
-        close = functools.partial(assert_allclose, rtol=1e-5 + 10 * blur * (1 + blur))
-        assert_allclose(pca.hotelling_t2(X), t2, rtol=1e-5, atol=1e-5)
-        close(pca.reconstruction_error(X), residuals, atol=1e-9 * tail.sum())
-        constant = np.log(2 * np.pi * np.r_[variances, [noise] * (d - k)]).sum()
-        close(pca.score_samples(X), -(t2 + residuals / noise + constant) / 2)
-        # The same variances along the axes, where nothing can cancel, must give the same limits.
-        twin = es.PCA(k).fit(np.pad(truth.scores, [(0, 0), (0, d - len(truth.variances))]))
-        close(pca.control_limits(), twin.control_limits())
+        X, truth = case(seed, 80, np.float64, 5)
+        check_what_follows(FITS[fit](X, 3), X, truth)
 
-        column, holed = np.abs(X.std(axis=0) - 1).argmin(), X.copy()
-        holed[:, column] = np.nan
-        # A Gaussian's conditional mean, from the gap's row of its precision matrix.
-        along = truth.scores / np.r_[variances, [noise] * len(tail)] @ truth.components[:, column]
-        precision = 1 / noise + truth.components[:k, column] ** 2 @ (1 / variances - 1 / noise)
-        filled = X[:, column] - along / precision
-        close(pca.impute(holed)[:, column], filled, atol=1e-5 + 10 * blur)
+
+@pytest.mark.parametrize("way", ways(30))
+def test_limits_likelihood_and_filled_gaps_of_streams_and_dask(way):
+    for seed in range(12):
+        X, truth = case(seed, 80, np.float64, 5)
+        check_what_follows(ways(30)[way](X, 3, None), X, truth)
 
 
 def test_the_tail_of_sparse_float32_behind_two_levels_of_huge_columns():
