@@ -9,6 +9,7 @@ from eigenspace._base.execution import Execution
 from eigenspace._base.types import BFLOAT16
 from eigenspace._search import frame, scan
 from eigenspace._search.dense import DenseEngine
+from eigenspace._search.query import Nearest
 
 TYPES = ["f8", "f4", "f2", "u1", "i1", "i2", "u2", "bfloat16", "i4", ">f4"]
 
@@ -85,3 +86,23 @@ def test_threads_share_the_points_for_a_few_queries(filtered, k, monkeypatch):
         assert_exact(
             scanning(points, "manhattan", filtered), points, queries, k, np.arange(0, 2900, 3)
         )
+
+
+@pytest.mark.parametrize("kind", HARD)
+@pytest.mark.parametrize("pool", [2, 8])
+def test_pooled_columns_lose_no_neighbour(kind, pool):
+    for n, d in (1100, 3), (1100, 37), (70, 2100):
+        points, queries = drawn(kind, n, d)
+        engine = scanning(points, "manhattan")
+        engine.segments[0].planner.strategy._pool = pool
+        assert_exact(engine, points, queries, 7)
+
+
+@pytest.mark.parametrize(("smooth", "pooled"), [(True, True), (False, False)])
+def test_columns_are_pooled_only_if_neighbouring_ones_are_alike(smooth, pooled):
+    rows = np.random.default_rng(0).standard_normal((16500, 256), np.float32)
+    rows = rows.cumsum(axis=1) if smooth else rows
+    engine = DenseEngine(rows[100:], "manhattan")
+    engine.search(rows[:100], Nearest(5))
+    assert (engine.segments[0].planner.strategy._pool > 1) == pooled
+    assert_exact(engine, rows[100:], rows[:8], 5)

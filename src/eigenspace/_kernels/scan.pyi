@@ -6,6 +6,6 @@ SPAN_FLOATS: int
 
 class Scan:
     def __init__(
-        self, reranker: Reranker, frame: Frame, start: int, stop: int, margin: float
+        self, reranker: Reranker, frame: Frame, start: int, stop: int, pool: int, margin: float
     ) -> None: ...
     def search(self, numbers: Array) -> None: ...

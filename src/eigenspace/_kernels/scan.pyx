@@ -8,7 +8,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.rerank cimport Reranker, prefetch_row
@@ -39,14 +39,18 @@ SPAN_FLOATS = SPAN_BYTES // 4
 
 @cython.final
 cdef class Scan:
-    """One thread's scan for queries `start:stop`. `margin` multiplies the error of bytes."""
+    """One thread's scan for queries `start:stop`.
+
+    A byte stands for the mean of `pool` adjacent columns, a power of two up to 8. `margin`
+    multiplies the error of bytes.
+    """
 
     cdef Pins pins
     cdef Reranker reranker
     cdef Frame frame
     cdef bint in_bytes
     cdef double margin
-    cdef ptrdiff_t start, count, padded, span, stride
+    cdef ptrdiff_t start, count, padded, span, stride, pool
     cdef char *queries  # a span of each, `stride` apart
     cdef char *points   # the same, of a block
     cdef float *line
@@ -56,16 +60,18 @@ cdef class Scan:
     cdef double point_sizes[GATHERED]
 
     def __cinit__(
-        self, Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, double margin
+        self, Reranker reranker, Frame frame, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t pool,
+        double margin,
     ):
         cdef Pins pins = Pins()
         cdef ptrdiff_t size = 1 if frame.term == ES_ABSOLUTES else 4
         self.pins, self.reranker, self.frame, self.margin = pins, reranker, frame, margin
         self.in_bytes, self.start, self.count = size == 1, start, stop - start
+        self.pool = pool if self.in_bytes else 1
         self.padded = round_up(self.count, ES_SCANNED_QUERIES)
         self.span = min(reranker.points.width, SPAN_BYTES // size)
         # An odd number of lines apart, so that neighbouring rows use different cache sets.
-        self.stride = round_up(self.span * size, ES_CACHE_LINE) | ES_CACHE_LINE
+        self.stride = self.bytes(self.span) | ES_CACHE_LINE
         size = (self.padded + ES_BLOCK) * self.stride
         self.queries = <char *>memset(pins.space(size), 0, size)
         self.points = self.queries + self.padded * self.stride
@@ -87,6 +93,12 @@ cdef class Scan:
                 self.offer(rows + first, count)
                 first += count
 
+    cdef inline ptrdiff_t bytes(self, ptrdiff_t span) noexcept nogil:
+        """That so many columns take, padded to whole cache lines."""
+        return round_up(
+            (span + self.pool - 1) // self.pool if self.in_bytes else 4 * span, ES_CACHE_LINE
+        )
+
     cdef double convert(
         self, Rows rows, ptrdiff_t row, bint is_query, ptrdiff_t column, ptrdiff_t span, char *out
     ) noexcept nogil:
@@ -94,6 +106,7 @@ cdef class Scan:
         if not self.in_bytes:
             return self.frame.centre(rows, row, is_query, column, span, <float *>out)
         self.frame.centre(rows, row, is_query, column, span, self.line)
+        span = pooled(self.line, span, self.pool)
         memset(out + round_up(span, ES_CACHE_LINE) - ES_CACHE_LINE, 0, ES_CACHE_LINE)
         return self.frame.tiles.round_bytes(
             self.line, round_up(span, ES_LINE_FLOATS), <uint8_t *>out
@@ -109,7 +122,7 @@ cdef class Scan:
         memset(self.query_sizes, 0, 8 * self.count * with_queries)
         while column < width:
             span = min(self.span, width - column)
-            gaps.bytes = round_up(span if self.in_bytes else 4 * span, ES_CACHE_LINE)
+            gaps.bytes = self.bytes(span)
             for i in range(self.count * with_queries):
                 self.query_sizes[i] += self.convert(
                     self.reranker.queries, self.start + i, True, column, span,
@@ -153,12 +166,26 @@ cdef class Scan:
         for i in range(self.count):
             reach = self.frame.reach(self.reranker.queries, self.start + i, self.query_sizes[i])
             if self.in_bytes:
+                reach.scale /= self.pool
                 reach.slip += self.margin * self.query_sizes[i]
             rerank(
                 self.reranker, self.frame, self.start + i, &reach, self.sums + i * LD, offsets,
                 padded, rows,
             )
         return 0
+
+
+cdef ptrdiff_t pooled(float *line, ptrdiff_t count, ptrdiff_t pool) noexcept nogil:
+    """Replace padded values by the means of `pool` at a time, padded. Return how many those are."""
+    cdef float halved[SPAN_BYTES >> 1]
+    cdef ptrdiff_t i
+    while pool > 1:
+        count, pool = (count + 1) // 2, pool // 2
+        for i in range(count):
+            halved[i] = (line[2 * i] + line[2 * i + 1]) * <float>0.5
+        memcpy(line, halved, 4 * count)
+        memset(line + count, 0, 4 * (round_up(count, ES_LINE_FLOATS) - count))
+    return count
 
 
 cdef int rerank(

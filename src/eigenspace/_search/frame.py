@@ -21,7 +21,8 @@ the limit, but `‖z_a - z_b‖² ≤ D² + 6.2·(rotation + rounding)·(‖a‖
 its own share.
 
 **Manhattan.** The frame spreads the usual values over 0 to 255, and rows are rounded to bytes. The
-sum of each row's rounding errors is measured, and taken off the sum of differences.
+sum of each row's rounding errors is measured, and taken off the sum of differences. Adjacent
+columns may first be *pooled* into their means, since `|Σ gap| ≤ Σ |gap|`.
 """
 
 import math
@@ -53,8 +54,8 @@ class Margins(NamedTuple):
 def margins(frame: "Frame", term: int, rotation: float, rounding: float) -> Margins:
     """The margins, given what a filter's own rotation and float32 sums can lose."""
     d = len(frame.origin)
-    if term == kernel.ABSOLUTES:  # values under 256 are first rounded to float32
-        return Margins(0, rounding + 4 * U + d * 2.0**-52, d * 2.0**-16)
+    if term == kernel.ABSOLUTES:  # values under 256, and their means, are first rounded to float32
+        return Margins(0, rounding + 4 * U + d * 2.0**-52, d * 2.0**-12)
     floor = 2.0**-50 * (1 + math.sqrt(d) * 2.0**-10 + frame.unit * frame.normalised)
     return Margins(rotation + 1.01 * U, rounding + 4 * U + d * 2.0**-52, floor)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.execution import advance, checkpoint
+from .._base.execution import advance, checkpoint, unreported
 from .._base.threads import run_tasks, spans
 from .._base.types import Array
 from .._kernels import scan as kernel
@@ -11,7 +11,7 @@ from .._kernels.rerank import Reranker
 from .._kernels.rows import ABSOLUTES
 from . import costs
 from .frame import Frame, U
-from .jobs import Job
+from .jobs import Job, NearestJob
 from .query import Matches
 from .store import Points
 
@@ -21,6 +21,8 @@ _GROUP = 384
 _QUERIES_PER_THREAD = 16
 # Covers the float32 sum that measures a row's rounding errors as bytes, and its subtraction.
 BYTE_MARGIN = 1.02
+# Pooling is tried, on so many queries and points, for jobs and rows at least so large.
+_PILOTS, _PILOT_POINTS, _POOLED_QUERIES, _POOLED_COLUMNS = 12, 4096, 100, 128
 
 
 class Scan:
@@ -29,6 +31,7 @@ class Scan:
     def __init__(self, points: Points) -> None:
         self._points = points
         self._frame: Frame | None = None
+        self._pool: int | None = None  # columns to a byte, once that has been measured
         self._in_bytes = points.metric.term == ABSOLUTES
 
     def _costs(self, queries: int, n: int) -> tuple[float, float]:
@@ -51,6 +54,24 @@ class Scan:
         job.run(lambda job, results: self._offer(job, results, counts), len(self._points))
         return sum(counts) / len(job)
 
+    def _best_pool(self, job: Job) -> int:
+        """Where adjacent columns are alike, as in pictures and signals, their means bound well."""
+        n, d = self._points.values.shape
+        sample = Scan(self._points.subset(slice(None, None, n // _PILOT_POINTS)))
+        queries = job.queries.subset(slice(None, None, len(job) // _PILOTS))
+        pilots = NearestJob(queries, np.full(len(queries), np.inf), None, 1)
+        sample._frame = self._frame
+        each = costs.rerank(d // 4 if self._points.values.dtype == np.uint8 else d)
+
+        def cost(pool: int) -> float:
+            sample._pool = pool
+            # Each neighbour draws about twice as many among all the points as in the sample.
+            exact = 2 * job.k * sample.exact_distances(pilots)
+            return n * costs.scanned_pair(-(-d // (64 * pool)) * 64, True) + exact * each
+
+        with unreported():
+            return min((1, 2, 4, 8), key=cost)
+
     def _offer(self, job: Job, results: Results, counts: list[int] | None = None) -> None:
         (n, d), count = self._points.values.shape, len(job)
         numbers = np.arange(n, dtype=np.uint32) if job.allowed is None else _rows(job)
@@ -61,6 +82,10 @@ class Scan:
             # Each lane sums a span of the row, then come the lanes, and then the spans.
             rounding = (kernel.SPAN_FLOATS / 4 + d / kernel.SPAN_FLOATS + 12) * U
             frame = self._frame.kernel(self._points.metric.term, 0, rounding)
+            large = count >= _POOLED_QUERIES and d >= _POOLED_COLUMNS and n >= 4 * _PILOT_POINTS
+            if self._in_bytes and self._pool is None and large:
+                self._pool = self._best_pool(job)
+        pool = self._pool or 1
 
         def search(task: tuple[slice, slice]) -> None:
             queries, points = task
@@ -70,7 +95,7 @@ class Scan:
             if frame is None:
                 reranker.measure_all(queries.start, queries.stop, numbers[points])
             else:
-                scan = kernel.Scan(reranker, frame, queries.start, queries.stop, BYTE_MARGIN)
+                scan = kernel.Scan(reranker, frame, queries.start, queries.stop, pool, BYTE_MARGIN)
                 scan.search(numbers[points])
             if counts is not None:
                 counts.append(reranker.measured)

@@ -29,7 +29,7 @@ def cost(layout: Layout, n: int) -> float:
     if not layout.rotated:
         return costs.CODES_SETUP + costs.FRAME_SETUP + n * point
     point += costs.centring(d) + costs.projection(d, layout.axes + layout.box_axes)
-    return costs.TREE_SETUP + n * (point + layout.head + 25 * math.log2(n / layout.cell + 2))
+    return costs.TREE_SETUP + n * (point + 2 * layout.head + 40 * math.log2(n / layout.cell + 2))
 
 
 def rows_at_once(d: int, unit: int = 1) -> int:

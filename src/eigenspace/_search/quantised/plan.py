@@ -20,8 +20,9 @@ from .layout import SPARE_BYTES, Layout, padded
 from .margins import usual_error
 
 _WIDTHS = 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256, 320, 384, 448, 512
-# Rows that axes are found from for a first look; and for the tree, for each column and at most.
-GLANCE, _ROWS_PER_COLUMN, _MOST_ROWS = 384, 24, 12288
+# Rows that axes are found from, for the tree and for a first look. A flat spectrum shows only in
+# several rows a column, but wider rows than any head are first looked at in a few.
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_COLUMN, _GLANCE_PER_COLUMN = 384, 12288, 24, 6
 # Beyond this many columns a sample's eigenproblem is the size of the sample, so that stays small.
 _WIDE = 1536
 # Bytes that planning holds for each value of its sample.
@@ -54,9 +55,9 @@ class Plan(NamedTuple):
 
 
 def sample_size(n: int, d: int, glance: bool) -> int:
-    rows = (
-        GLANCE if glance else min(_ROWS_PER_COLUMN * d + GLANCE, _MOST_ROWS if d <= _WIDE else 1024)
-    )
+    rows = min(_ROWS_PER_COLUMN * d + _FEWEST_ROWS, _MOST_ROWS if d <= _WIDE else 1024)
+    if glance:
+        rows = max(_FEWEST_ROWS, _GLANCE_PER_COLUMN * d * (d <= _WIDTHS[-1]))
     return min(n, rows, max(32, int((2 * n * d + SPARE_BYTES) // (_SAMPLE_BYTES * d))))
 
 
