@@ -135,6 +135,19 @@ def test_zero_queries_under_cosine_leave_the_others_their_strategy(d, monkeypatc
     assert not np.diff(engine.search(queries[:20], Within(0.5)).indptr)[::2].any()
 
 
+@pytest.mark.parametrize("directed", [2, 400, 899])
+def test_zero_points_under_cosine_leave_the_others_their_k_d_tree(directed):
+    rng = np.random.default_rng(0)
+    points, queries = rng.random((900, 3)), rng.normal(size=(60, 3))  # some face away from all
+    points[rng.permutation(900)[directed:]] = 0
+    engine = DenseEngine(points, "cosine", "tree")
+    assert strategy(engine) == "k-d tree"
+    for among in None, np.arange(0, 900, 3):
+        assert_exact(engine, points, queries, 4, among)
+        assert_exact(engine, points, np.abs(queries), 4, among)
+    assert_exact(engine, points, None, 4)
+
+
 def test_ties_are_no_reason_to_give_up_codes():
     rng = np.random.default_rng(0)
     rows = np.hstack(np.eye(100, dtype=np.uint8)[rng.integers(100, size=(3, 3000))]) * 0.5

@@ -11,7 +11,6 @@ from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, turned
 from eigenspace._kernels.tiles cimport (
     ES_FLOAT32,
-    ES_FLOAT64,
     es_block,
     es_lookahead,
     es_panels,

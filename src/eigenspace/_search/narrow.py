@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .._base.execution import unreported
 from .._base.types import Array
 from .._input.containers import widened
 from .._kernels.rows import ABSOLUTES, PRODUCTS
 from . import costs
-from .jobs import Job, NearestJob
+from .jobs import Job, NearestJob, RadiusJob
 from .kdtree import KDTree
 from .query import Matches
 from .scan import Scan
@@ -41,12 +42,13 @@ class NarrowTree:
             self._tree = KDTree(values, manhattan)
         else:
             self._tree = KDTree.from_state(values, manhattan, state)
+        zeros = points.without_direction()
+        self._directed = None if zeros is None else ~zeros
         self.query_cost: float = 300.0 * 1.5 ** points.values.shape[1]  # until it is measured
 
     @staticmethod
     def suits(points: Points) -> bool:
-        """A zero row's cosine distance is not that of any place in the tree."""
-        return points.metric.term != PRODUCTS and points.without_direction() is None
+        return points.metric.term != PRODUCTS
 
     @staticmethod
     def bytes_needed(points: Points) -> int:
@@ -67,10 +69,22 @@ class NarrowTree:
         self.query_cost = 1000 + 60 * k + met * costs.kd_point(d, queries.itemsize)
 
     def search(self, job: Job) -> Matches:
-        zeros = job.queries.without_direction()
+        """A zero row's cosine distance is not that of any place in the tree. So the tree leaves
+        zero points out, and a job that reaches as far as them goes to the scan."""
+        zeros, allowed, reach = job.queries.without_direction(), job.allowed, np.inf
         if zeros is not None and job.bounds[zeros].max() > -np.inf:
             return Scan(self._points).search(job)
+        if self._directed is not None:
+            allowed = self._directed if allowed is None else allowed & self._directed
+            reach = self._points.metric.zero_row_sum
+            too_few = isinstance(job, NearestJob) and np.count_nonzero(allowed) < job.k
+            if too_few or (isinstance(job, RadiusJob) and job.bounds.max() >= reach):
+                return Scan(self._points).search(job)
         queries = None if job.queries is self._points else _Coordinates(job.queries)[:]
-        if isinstance(job, NearestJob):
-            return Matches.from_table(*self._tree.nearest(queries, job.k, job.allowed))
-        return self._tree.within(queries, job.bounds, job.allowed, with_distances=job.with_sums)
+        if isinstance(job, RadiusJob):
+            return self._tree.within(queries, job.bounds, allowed, with_distances=job.with_sums)
+        sums, rows = self._tree.nearest(queries, job.k, allowed)
+        if reach < np.inf and (far := np.minimum(sums[:, -1], job.bounds) >= reach).any():
+            with unreported():
+                sums[far], rows[far] = Scan(self._points).search(job.subset(far)).table()
+        return Matches.from_table(sums, rows)

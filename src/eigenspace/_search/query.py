@@ -45,7 +45,7 @@ class Matches(NamedTuple):
     def from_table(cls, distances: Array, ids: Array) -> "Matches":
         """From `(m, k)` arrays."""
         m, k = ids.shape
-        indptr = np.arange(0, m * k + 1, k, np.int64) if k else np.zeros(m + 1, np.int64)
+        indptr = np.arange(0, m * k + 1, k, dtype=np.int64) if k else np.zeros(m + 1, np.int64)
         return cls(distances.ravel(), ids.ravel(), indptr)
 
     def table(self) -> tuple[Array, Array]:

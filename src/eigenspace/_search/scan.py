@@ -67,7 +67,7 @@ class Scan:
             sample._pool = pool
             # Each neighbour draws about twice as many among all the points as in the sample.
             exact = 2 * job.k * sample.exact_distances(pilots)
-            return n * costs.scanned_pair(-(-d // (64 * pool)) * 64, True) + exact * each
+            return float(n * costs.scanned_pair(-(-d // (64 * pool)) * 64, True) + exact * each)
 
         with unreported():
             return min((1, 2, 4, 8), key=cost)
