@@ -16,5 +16,6 @@ cdef class Results:
     cdef readonly bint overflowed
 
     cdef bint keep(self, ptrdiff_t query, double distance, int64_t row) noexcept nogil
+    cdef void expect(self, ptrdiff_t query) noexcept nogil
     cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil
     cdef ptrdiff_t wanted(self) noexcept nogil

@@ -11,6 +11,8 @@ from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
+from eigenspace._kernels.tiles cimport prefetch
+
 
 cdef extern from * nogil:
     ptrdiff_t add_atomically "__sync_add_and_fetch"(ptrdiff_t *, ptrdiff_t)
@@ -122,6 +124,12 @@ cdef class Results:
         """Take a point no further than the query's worst; return whether it is kept."""
         return False
 
+    cdef void expect(self, ptrdiff_t query) noexcept nogil:
+        """Prefetch what `keep` will need for this query."""
+        prefetch(self.worst + query)
+        prefetch(self.found + query)
+        prefetch(self.locks + query)
+
     cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil:
         """How many more points the query needs before they limit its search."""
         return 0
@@ -160,6 +168,13 @@ cdef class TopK(Results):
             return False
         self.worst[query] = distances[0]
         return True
+
+    cdef void expect(self, ptrdiff_t query) noexcept nogil:
+        cdef ptrdiff_t at
+        Results.expect(self, query)
+        for at in range(0, min(self.k, <ptrdiff_t>FEW), 8):
+            prefetch(self.distances + query * self.k + at)
+            prefetch(self.rows + query * self.k + at)
 
     cdef ptrdiff_t missing(self, ptrdiff_t query) noexcept nogil:
         return self.k - self.found[query] if self.worst[query] == INFINITY else 0

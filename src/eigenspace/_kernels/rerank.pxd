@@ -4,13 +4,12 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.ranking cimport Results
-from eigenspace._kernels.rows cimport Rows
-from eigenspace._kernels.tiles cimport ES_CACHE_LINE, es_distance_tiles, prefetch
+from eigenspace._kernels.rows cimport Rows, prefetch_row
+from eigenspace._kernels.tiles cimport es_distance_tiles
 
 cdef enum:
-    # Rows between a prefetch and its use, and the most bytes of one that are worth asking for.
+    # Rows between a prefetch and its use.
     AHEAD = 4
-    PREFETCHED = 1024
 
 
 @cython.final
@@ -41,15 +40,6 @@ cdef inline bint is_wanted(Reranker reranker, ptrdiff_t row) noexcept nogil:
         not reranker.allowed or reranker.allowed[row]
         or (reranker.next_copy and reranker.next_copy[row] >= 0)
     )
-
-
-cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
-    cdef ptrdiff_t at = 0
-    size = min(size, <ptrdiff_t>PREFETCHED)
-    while at < size:
-        prefetch(<const char *>row + at)
-        at += ES_CACHE_LINE
-    prefetch(<const char *>row + size - 1)
 
 
 cdef inline void prefetch_point(Reranker reranker, ptrdiff_t row) noexcept nogil:

@@ -2,7 +2,11 @@ cimport cython
 from libc.stddef cimport ptrdiff_t
 
 from eigenspace._kernels.operand cimport Pins
-from eigenspace._kernels.tiles cimport es_distance_tiles, es_frame
+from eigenspace._kernels.tiles cimport ES_CACHE_LINE, es_distance_tiles, es_frame, prefetch
+
+cdef enum:
+    # The most bytes of a row that are worth asking for ahead.
+    PREFETCHED = 1024
 
 
 @cython.final
@@ -34,3 +38,12 @@ cdef class Frame:
     cdef float offset(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
     cdef Reach reach(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
     cdef float limit(self, const Reach *reach, double worst) noexcept nogil
+
+
+cdef inline void prefetch_row(const void *row, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t at = 0
+    size = min(size, <ptrdiff_t>PREFETCHED)
+    while at < size:
+        prefetch(<const char *>row + at)
+        at += ES_CACHE_LINE
+    prefetch(<const char *>row + size - 1)

@@ -145,6 +145,7 @@ cdef class Frame:
         cdef double squares
         with nogil:
             for i in range(count):
+                prefetch_row(rows.data + chosen[min(i + 2, count - 1)] * rows.stride, rows.stride)
                 squares = self.centre(rows, chosen[i], False, 0, rows.width, target + i * padded)
                 pad(target + i * padded, rows.width, padded)
                 if extra:

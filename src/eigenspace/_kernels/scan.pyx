@@ -11,8 +11,8 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.operand cimport Pins
-from eigenspace._kernels.rerank cimport Reranker, prefetch_row
-from eigenspace._kernels.rows cimport Frame, Reach, Rows
+from eigenspace._kernels.rerank cimport Reranker
+from eigenspace._kernels.rows cimport Frame, Reach, Rows, prefetch_row
 from eigenspace._kernels.tiles cimport (
     ES_ABSOLUTES,
     ES_BLOCK,

@@ -10,7 +10,8 @@ from libc.stdint cimport int8_t
 from libc.string cimport memset
 
 from eigenspace._kernels.cells cimport TAIL_WORDS, WholeRow, least_step, tail_margin
-from eigenspace._kernels.rerank cimport AHEAD, is_wanted, prefetch_point, prefetch_row
+from eigenspace._kernels.rerank cimport AHEAD, is_wanted, prefetch_point
+from eigenspace._kernels.rows cimport prefetch_row
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
     ES_BOUNDS,
@@ -150,6 +151,8 @@ cdef class Sieve:
         for i in range(-AHEAD, count):
             if i + AHEAD < count:
                 prefetch_point(self.reranker, order[candidates[i + AHEAD].slot])
+                if self.point_limits:
+                    expect_pair(self, candidates[i + AHEAD])
             if i >= 0:
                 tightened |= rerank(self, self.members + candidates[i].member, candidates[i].slot)
                 is_last = i + 1 == count or candidates[i + 1].member != candidates[i].member
@@ -272,6 +275,19 @@ cdef inline bint row_passes(Sieve self, Candidate candidate) noexcept nogil:
         self.probes.rows + member.probe * padded, self.cells.rows + candidate.slot * padded, padded
     )
     return query.norm + point.norm - 2 * dot * query.step * point.step <= far * far
+
+
+cdef inline void expect_pair(Sieve self, Candidate candidate) noexcept nogil:
+    """Prefetch what `rerank` needs when a pair is taken for both sides."""
+    cdef ptrdiff_t query = self.members[candidate.member].query
+    prefetch_row(
+        self.reranker.queries.data + query * self.reranker.queries.stride,
+        self.reranker.queries.stride,
+    )
+    self.reranker.results.expect(query)
+    self.reranker.results.expect(self.cells.order[candidate.slot])
+    prefetch(self.point_reaches + candidate.slot)
+    prefetch(self.point_homes + candidate.slot * self.probes.home_count)
 
 
 cdef inline bint rerank(Sieve self, const Member *member, ptrdiff_t slot) noexcept nogil:

@@ -22,7 +22,7 @@ _OWN_REDUCTION = 1400
 _MOST_ERROR, _MOST_SECTION_ERROR = 1e-12, 1e-15
 # At these sizes divide and conquer leaves BLAS's threads spinning for longer than it ran, and
 # MRRR, which wakes none, is about as quick. Its pairs must be as good, or they are rejected.
-_QUIET_SIZES, _MOST_QUIET_ERROR = range(64, 321), 1e-14
+_QUIET_SIZES, _MOST_QUIET_ERROR = range(64, 401), 1e-14
 # Rows of the tridiagonal form that usually hold k pairs, on a spectrum that falls as 1/j.
 _SECTION_FACTOR, _SECTION_EXTRA = 3, 30
 # A matrix is scaled by the reciprocal of its unit, which must not overflow.

@@ -42,7 +42,7 @@ def rerank(d: int) -> float:
 
 def tail(width: int) -> float:
     """A candidate against the code of its tail."""
-    return 16 + 1.5 * width * product()
+    return 28 + 2 * width * product()
 
 
 def whole_row(d: int) -> float:

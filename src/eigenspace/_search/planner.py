@@ -63,6 +63,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
+def _rotating(n: int, d: int) -> float:
+    """A guess at the cycles that a tree of cells takes to build, before it is planned."""
+    head = min(d, _USUAL_AXES)
+    return build.cost(Layout.flat(d)._replace(widths=(head,), homes=1), n)
+
+
 class Planner:
     """With `trees` false it builds nothing but flat codes."""
 
@@ -85,8 +91,10 @@ class Planner:
             return self._scan
         if not self.settled and self._building.acquire(blocking=False):
             try:
-                self._queries += len(job)
-                self._work += self.strategy.cost(len(job))
+                # Whoever searches a second time is likely to go on.
+                expected = 2 if self._queries else 1
+                self._queries += expected * len(job)
+                self._work += expected * self.strategy.cost(len(job))
                 if job.k > 10 * _USUAL_K:  # what passes a filter then outweighs the filter
                     self._work += len(job) * costs.selection(job.k, job.queries.values.shape[1])
                 self._improve(job)
@@ -162,8 +170,9 @@ class Planner:
     def _consider_tree(self, job: Job) -> None:
         n, d = self._points.values.shape
         if not self._next_look:
-            looking = costs.principal_axes(plan.sample_size(n, d, True), d)
-            self._next_look = (looking + self.strategy.cost(_PILOTS)) / _PLANNING_SHARE
+            looking = plan.cost(n, d, True) + self.strategy.cost(_PILOTS)
+            price = looking + plan.cost(n, d, False) + _rotating(n, d)
+            self._next_look = max(looking / _PLANNING_SHARE, price)
         # A large job must not run on a guess: if the codes let much pass, it would be far too slow.
         on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > _PILOTS
         if self._work < self._next_look and not on_a_guess:
@@ -184,9 +193,8 @@ class Planner:
             return False
         if not (clusters := regions.far_clusters(self._points, numbers, frame)):
             return False
-        price = len(clusters) * costs.principal_axes(plan.sample_size(n, d, False), d)
-        price += n * costs.projection(d, min(d, _USUAL_AXES))
-        trees = self._trees and self._queries * flat_cost(n, d, d) > 4 * price
+        price = len(clusters) * plan.cost(n, d, False) + _rotating(n, d)
+        trees = self._trees and self._queries * flat_cost(n, d, d) > 2 * price
         if trees or not isinstance(self.strategy, regions.Regions):
             self._adopt_if_quicker(self._regions(clusters, numbers, k, trees))
         self.settled |= trees
@@ -198,8 +206,7 @@ class Planner:
         """Build a tree of cells if a first look says that it would pay, or if it costs little."""
         (n, d), numbers, each = self._points.values.shape, self._distinct_rows()[0], self._each()
         glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
-        price = costs.principal_axes(plan.sample_size(n, d, False), d)
-        price += build.cost(glance.layout, len(numbers))
+        price = plan.cost(n, d, False) + build.cost(glance.layout, len(numbers))
         gain, was_narrow = 1 - glance.cost / each, isinstance(self.strategy, NarrowTree)
         if gain < _LEAST_GAIN and (was_narrow or self._work * _PLANNING_SHARE < price):
             self._next_look = self._work * _PATIENCE

@@ -173,25 +173,24 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
         vi32 sums[SUMS];
         dot_products(cell.codes + place(cell.stride, first / F32_WIDTH), cell.stride, cell.width, words, sums,
                      queries, vectors);
-        ES_UNROLL for (int i = 0; i < queries; i++) {
-            const vf32 step = sides[i].step, slack = sides[i].slack;
-            uint64_t bits = 0;
-            ES_UNROLL for (int j = 0; j < vectors; j++) {
-                const size_t at = first + j * F32_WIDTH;
-                const vf32 dot = __builtin_convertvector(sums[i * vectors + j], vf32) * load_f32(cell.steps + at);
-                vf32 bound = load_f32(cell.norms + at);
-                if (two_sided)
-                    bound -= max_f32(load_f32(cell.limits + at), sides[i].limit);
-                bound = fma_f32(dot, step, fma_f32(slack, load_f32(cell.slacks + at), bound));
+        uint64_t bits[ES_SIFTED] = {0};
+        ES_UNROLL for (int j = 0; j < vectors; j++) {
+            const size_t at = first + j * F32_WIDTH;
+            const vf32 step = load_f32(cell.steps + at), slack = load_f32(cell.slacks + at);
+            const vf32 norm = load_f32(cell.norms + at), limit = two_sided ? load_f32(cell.limits + at) : norm;
+            ES_UNROLL for (int i = 0; i < queries; i++) {
+                const vf32 dot = __builtin_convertvector(sums[i * vectors + j], vf32) * step;
+                vf32 bound = two_sided ? norm - max_f32(limit, sides[i].limit) : norm;
+                bound = fma_f32(dot, sides[i].step, fma_f32(slack, sides[i].slack, bound));
                 store_f32(bounds[i] + at, bound);
                 const uint32_t mask = mask_at_most(bound, sides[i].threshold);
                 if (F32_WIDTH >= 8)
                     memcpy((char *)marks[i] + at / 8, &mask, F32_WIDTH / 8);
-                bits |= (uint64_t)mask << j * F32_WIDTH;
+                bits[i] |= (uint64_t)mask << j * F32_WIDTH;
             }
-            if (F32_WIDTH < 8)
-                memcpy((char *)marks[i] + first / 8, &bits, vectors * F32_WIDTH / 8);
         }
+        ES_UNROLL for (int i = 0; F32_WIDTH < 8 && i < queries; i++)
+            memcpy((char *)marks[i] + first / 8, bits + i, vectors * F32_WIDTH / 8);
     }
 }
 

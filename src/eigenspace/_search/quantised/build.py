@@ -25,11 +25,11 @@ _SPLIT_AT_ONCE = 2**14
 def cost(layout: Layout, n: int) -> float:
     """Of a build, in cycles."""
     d = layout.d
-    point = costs.centring(d) + 120 + 1.5 * layout.head + 1.2 * d * layout.whole_rows
+    point = costs.centring(d) + 200 + 2.5 * layout.head + 3 * d * layout.whole_rows
     if not layout.rotated:
         return costs.CODES_SETUP + costs.FRAME_SETUP + n * point
     point += costs.centring(d) + costs.projection(d, layout.axes + layout.box_axes)
-    return costs.TREE_SETUP + n * (point + 2 * layout.head + 40 * math.log2(n / layout.cell + 2))
+    return costs.TREE_SETUP + n * (point + 10 * layout.head + 100 * math.log2(n / layout.cell + 2))
 
 
 def rows_at_once(d: int, unit: int = 1) -> int:

@@ -61,6 +61,12 @@ def sample_size(n: int, d: int, glance: bool) -> int:
     return min(n, rows, max(32, int((2 * n * d + SPARE_BYTES) // (_SAMPLE_BYTES * d))))
 
 
+def cost(n: int, d: int, glance: bool) -> float:
+    """Of making a plan, in cycles."""
+    rows = sample_size(n, d, glance)
+    return costs.principal_axes(rows, d) + min(_TRIED, 2 * rows, n) * 200 * min(d, _WIDTHS[-1])
+
+
 def _sample(
     points: Points, numbers: Array, frame: Frame, count: int, seed: int
 ) -> tuple[Array, Array]:
