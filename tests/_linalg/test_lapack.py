@@ -149,3 +149,13 @@ def test_a_failure_of_mrrr_is_caught(fault, monkeypatch):
     monkeypatch.setattr(_lapack.lapack, "dstemr", failing)
     matrix = with_spectrum(SPECTRA["power"](80))
     assert_complete(matrix, *_lapack.Eigensystem(matrix).leading(len(matrix)))
+
+
+@pytest.mark.parametrize("imaginary", [0, 1j])
+@pytest.mark.parametrize("order", [0, 1, 47, 48, 49, 120, 130])
+def test_the_definite_leading_block_ends_at_the_first_negative_pivot(order, imaginary):
+    rng = np.random.default_rng(order)
+    entries = rng.normal(size=(130, 130)) + imaginary * rng.normal(size=(130, 130))
+    triangle = (np.tril(entries, -1) / 12 + np.eye(130)) * np.logspace(-9, 9, 130)[:, None]
+    pivots = np.where(np.arange(130) == order, -1e-9, 1)
+    assert _lapack.definite_order(np.tril(triangle * pivots @ triangle.conj().T)) == order

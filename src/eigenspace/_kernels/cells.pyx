@@ -269,8 +269,8 @@ cdef class Probes:
                 if self.tail_words:
                     vector.values = heads + i * width + cells.prefixes[0].width
                     memset(self.tail_words + at * TAIL_WORDS, 0, 4 * TAIL_WORDS)
-                    cells.tiles.encode_query(
-                        &vector, &cells.tail, 0, self.tail_words + at * TAIL_WORDS,
+                    cells.tiles.encode_queries(
+                        &vector, cells.zeros, 1, &cells.tail, self.tail_words + at * TAIL_WORDS,
                         self.tail_terms + at,
                     )
                 if self.rows:

@@ -26,7 +26,8 @@ cdef class Sieve:
     cdef Frame frame
     cdef Reranker reranker
     cdef const es_code_tiles *tiles
-    cdef ptrdiff_t count, waiting
+    cdef ptrdiff_t count, waiting, expected
+    cdef float least_step
     cdef bint at_home
     cdef Member *members
     cdef Candidate *candidates

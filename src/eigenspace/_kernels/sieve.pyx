@@ -15,6 +15,7 @@ from eigenspace._kernels.rows cimport prefetch_row
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
     ES_BOUNDS,
+    ES_CACHE_LINE,
     ES_RUN,
     ES_RUN_WORDS,
     ES_STRIP,
@@ -46,6 +47,7 @@ cdef class Sieve:
         cdef const uint32_t *chosen = <uint32_t *>pins.vector(positions, count, 4)
         self.pins, self.cells, self.probes, self.frame = pins, cells, probes, frame
         self.reranker, self.tiles, self.count = reranker, cells.tiles, count
+        self.least_step = least_step()
         self.members = <Member *>pins.space(count * sizeof(Member))
         i = (BATCH + ES_SIFTED * cells.size) * sizeof(Candidate)
         self.candidates = <Candidate *>pins.space(i)
@@ -87,7 +89,12 @@ cdef class Sieve:
         self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil:
         cdef ptrdiff_t at = 0, prefix, together
+        cdef ptrdiff_t size = self.cells.size, stride = self.cells.tail_stride
         cdef es_cell cell
+        if self.cells.tail_codes and 16 * count * ES_CACHE_LINE > size * stride:
+            prefetch_all(self.cells.tail_codes + number * size * stride, size * stride * (stride <= 64))
+            prefetch_all(self.cells.tail_steps + number * size, 4 * size)
+            prefetch_all(self.cells.order + number * size, 4 * size)
         while at < count:
             prefix = self.members[active[at]].prefix
             if self.at_home:  # near a query whose limit has not settled, much passes
@@ -105,20 +112,21 @@ cdef class Sieve:
         ptrdiff_t count,
     ) except -1 nogil:
         """Fill `sides`, `marks` and `bounds` for up to a tile of queries."""
-        cdef es_vector vector = es_vector(
-            NULL, self.cells.centres + number * self.cells.head, least_step()
-        )
-        cdef Member *member
-        cdef ptrdiff_t i
+        cdef es_vector vectors[ES_SIFTED]
+        cdef float tails[ES_SIFTED]
+        cdef const Member *member
+        cdef ptrdiff_t head = self.cells.head, i
         for i in range(count):
             member = self.members + active[i]
-            vector.values = self.probes.heads + member.probe * self.cells.head
-            self.tiles.encode_query(
-                &vector, self.cells.prefixes + prefix,
-                self.probes.tails[member.probe * self.cells.prefix_count + prefix],
-                self.words + i * ES_RUN_WORDS, self.sides + i,
+            vectors[i] = es_vector(
+                self.probes.heads + member.probe * head, self.cells.centres + number * head,
+                self.least_step,
             )
+            tails[i] = self.probes.tails[member.probe * self.cells.prefix_count + prefix]
             self.sides[i].limit = member.limit
+        self.tiles.encode_queries(
+            vectors, tails, count, self.cells.prefixes + prefix, self.words, self.sides
+        )
         self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds)
         self.pairs += count * cell.points
         self.products += count * cell.points * cell.width
@@ -151,8 +159,7 @@ cdef class Sieve:
         for i in range(-AHEAD, count):
             if i + AHEAD < count:
                 prefetch_point(self.reranker, order[candidates[i + AHEAD].slot])
-                if self.point_limits:
-                    expect_pair(self, candidates[i + AHEAD])
+                expect(self, candidates[i + AHEAD])
             if i >= 0:
                 tightened |= rerank(self, self.members + candidates[i].member, candidates[i].slot)
                 is_last = i + 1 == count or candidates[i + 1].member != candidates[i].member
@@ -277,17 +284,26 @@ cdef inline bint row_passes(Sieve self, Candidate candidate) noexcept nogil:
     return query.norm + point.norm - 2 * dot * query.step * point.step <= far * far
 
 
-cdef inline void expect_pair(Sieve self, Candidate candidate) noexcept nogil:
-    """Prefetch what `rerank` needs when a pair is taken for both sides."""
+cdef inline void expect(Sieve self, Candidate candidate) noexcept nogil:
+    """Prefetch what `rerank` needs besides the point."""
     cdef ptrdiff_t query = self.members[candidate.member].query
-    prefetch_row(
-        self.reranker.queries.data + query * self.reranker.queries.stride,
-        self.reranker.queries.stride,
-    )
-    self.reranker.results.expect(query)
-    self.reranker.results.expect(self.cells.order[candidate.slot])
-    prefetch(self.point_reaches + candidate.slot)
-    prefetch(self.point_homes + candidate.slot * self.probes.home_count)
+    if query != self.expected:
+        self.expected = query
+        prefetch_row(
+            self.reranker.queries.data + query * self.reranker.queries.stride,
+            self.reranker.queries.stride,
+        )
+        self.reranker.results.expect(query)
+    if self.point_limits:
+        self.reranker.results.expect(self.cells.order[candidate.slot])
+        prefetch(self.point_reaches + candidate.slot)
+        prefetch(self.point_homes + candidate.slot * self.probes.home_count)
+
+
+cdef inline void prefetch_all(const void *start, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t line
+    for line in range(size // ES_CACHE_LINE):
+        prefetch(<const char *>start + line * ES_CACHE_LINE)
 
 
 cdef inline bint rerank(Sieve self, const Member *member, ptrdiff_t slot) noexcept nogil:

@@ -138,8 +138,8 @@ cdef extern from "tiles.h" nogil:
             const es_vector *, const es_prefix *, const float *, ptrdiff_t, uint8_t *, float *,
             float *, ptrdiff_t,
         ) nogil
-        void (*encode_query)(
-            const es_vector *, const es_prefix *, float, int32_t *, es_probe *
+        void (*encode_queries)(
+            const es_vector *, const float *, int, const es_prefix *, int32_t *, es_probe *
         ) nogil
         void (*sift)(const es_cell *, const int32_t *, es_probe *, int, void *, void *) nogil
         void (*refine)(const es_tails *, uint64_t *, ptrdiff_t) nogil

@@ -7,7 +7,7 @@ from scipy.linalg import LinAlgError, eigh, lapack
 
 from .._base.execution import current
 from .._base.memory import memory_limit
-from .._base.threads import run_tasks, thread_count
+from .._base.threads import run_tasks, spans, thread_count
 from .._base.types import Array
 from .._kernels.tridiagonal import Reduction
 from .._matrix.operand import Operand
@@ -23,6 +23,8 @@ _MOST_ERROR, _MOST_SECTION_ERROR = 1e-12, 1e-15
 # At these sizes divide and conquer leaves BLAS's threads spinning for longer than it ran, and
 # MRRR, which wakes none, is about as quick. Its pairs must be as good, or they are rejected.
 _QUIET_SIZES, _MOST_QUIET_ERROR = range(64, 401), 1e-14
+# A triangle of this order is factored and inverted on the calling thread.
+_QUIET_PANEL = 48
 # Rows of the tridiagonal form that usually hold k pairs, on a spectrum that falls as 1/j.
 _SECTION_FACTOR, _SECTION_EXTRA = 3, 30
 # A matrix is scaled by the reciprocal of its unit, which must not overflow.
@@ -242,6 +244,27 @@ class Eigensystem:
         outline = diagonal_outline(self._reduced.diagonal * self._reduced.unit)
         outline[1, :-1] = self._reduced.off * self._reduced.unit
         return outline
+
+
+def definite_order(matrix: Array) -> int:
+    """The order of the largest leading block that is positive definite. `matrix` is overwritten.
+
+    This is Cholesky's method by panels, on our own products: LAPACK's would leave BLAS's threads
+    spinning for far longer than it ran.
+    """
+    factor, invert = routine(matrix, "potrf", "potrf"), routine(matrix, "trtri", "trtri")
+    for panel in spans(0, len(matrix), _QUIET_PANEL):
+        start, stop = panel.start, panel.stop
+        if start:
+            matrix[start:, panel] -= times(Operand(matrix[start:, :start]), matrix[panel, :start])
+        triangle, failed = factor(matrix[panel, panel], lower=1)
+        if failed:
+            return int(start + failed - 1)
+        if stop < len(matrix):
+            matrix[stop:, panel] = times(
+                Operand(matrix[stop:, panel]), invert(triangle, lower=1)[0]
+            )
+    return len(matrix)
 
 
 def pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, Array]:

@@ -53,7 +53,8 @@ static void new_query(const es_code_tiles *tiles, ptrdiff_t width, ptrdiff_t kin
 {
     float values[WIDEST], centre[WIDEST] = {0};
     draw_vector(values, width, kind);
-    tiles->encode_query(&(es_vector){values, centre, 1e-9f}, &(es_prefix){width, 1, 1, 1}, 0, words, probe);
+    tiles->encode_queries(&(es_vector){values, centre, 1e-9f}, &(float){0}, 1, &(es_prefix){width, 1, 1, 1},
+                          words, probe);
     FOR(p, width) {
         code[p] = ((const int8_t *)(words + p / ES_RUN * ES_SIFTED * ES_RUN_WORDS + 1))[p % ES_RUN];
         EXPECT(abs(code[p]) <= ES_LARGEST_CODE && fabs(values[p] / probe->step - code[p]) < 0.5001, 1);

@@ -75,9 +75,10 @@ typedef struct {
      * its norm and slack, `ld` apart, given its tail's squared norm. Returns the step. */
     float (*encode_point)(const es_vector *vector, const es_prefix *prefixes, const float *tails,
                           ptrdiff_t count, uint8_t *code, float *norms, float *slacks, ptrdiff_t ld);
-    /* Fills all of `probe` before its limit. `words` is the query's row of [run][ES_SIFTED][ES_RUN_WORDS]. */
-    void (*encode_query)(const es_vector *vector, const es_prefix *prefix, float tail,
-                         int32_t *words, es_probe *probe);
+    /* For count <= ES_SIFTED queries, fills each probe up to its limit, and each one's row of `words`,
+     * which is [run][ES_SIFTED][ES_RUN_WORDS]. */
+    void (*encode_queries)(const es_vector *vectors, const float *tails, int count, const es_prefix *prefix,
+                           int32_t *words, es_probe *probes);
     /* marks[i][j] = a bit for each point of block j that passes with query i < count <= ES_SIFTED.
      * bounds[i][point] = the left side of the test, less the query's norm; and less the greater
      * limit too, if the points have limits. */

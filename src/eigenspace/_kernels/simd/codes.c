@@ -100,21 +100,28 @@ static float encode_point(const es_vector *given, const es_prefix *prefixes, con
     return step;
 }
 
-static void encode_query(const es_vector *given, const es_prefix *prefix, float tail, int32_t *words,
-                         es_probe *probe)
+/* Each step is a long chain of dependent operations, so all the queries take it before the next. */
+static void encode_queries(const es_vector *vectors, const float *tails, int count, const es_prefix *prefix,
+                           int32_t *words, es_probe *probes)
 {
-    const es_vector vector = *given;
     const ptrdiff_t width = prefix->width;
-    const float step = find_step(&vector, width);
-    totals sums = {{0}, {0}, {0}};
-    for (ptrdiff_t p = 0; p < width; p += ES_RUN, words += RUN_STRIDE) {
-        sums.codes = (vf32){0};
-        round_span(&vector, p, least(width, p + ES_RUN), step, 0, words + 1, &sums);
-        const quad codes = fold(sums.codes) * (float)-ES_CODE_BIAS;
-        words[0] = start_of_sums((int32_t)(codes[0] + codes[1]), (int32_t)(codes[2] + codes[3]));
+    totals all[ES_SIFTED];
+    for (int i = 0; i < count; i++)
+        probes[i].step = find_step(vectors + i, width);
+    for (int i = 0; i < count; i++) {
+        const es_vector vector = vectors[i];
+        totals sums = {{0}, {0}, {0}};
+        int32_t *run = words + i * ES_RUN_WORDS;
+        for (ptrdiff_t p = 0; p < width; p += ES_RUN, run += RUN_STRIDE) {
+            sums.codes = (vf32){0};
+            round_span(&vector, p, least(width, p + ES_RUN), probes[i].step, 0, run + 1, &sums);
+            const quad codes = fold(sums.codes) * (float)-ES_CODE_BIAS;
+            run[0] = start_of_sums((int32_t)(codes[0] + codes[1]), (int32_t)(codes[2] + codes[3]));
+        }
+        all[i] = sums;
     }
-    probe->step = step;
-    finish(&sums, step, prefix, tail, &probe->norm, &probe->slack);
+    for (int i = 0; i < count; i++)
+        finish(all + i, probes[i].step, prefix, tails[i], &probes[i].norm, &probes[i].slack);
 }
 
 /* Where vector j of a tile starts, in a row of words of strips. */
@@ -268,10 +275,10 @@ static void refine(const es_tails *given, uint64_t *marks, ptrdiff_t blocks)
     for (int i = 0; i < AHEAD + 4; i++)
         listed[count + i] = last;
     vi32 start = {0};
-    for (ptrdiff_t p = 0; ES_CODE_BIAS && p < t.width; p += ES_VECTOR_BYTES)
+    for (ptrdiff_t p = 0; ES_CODE_BIAS > 0 && p < t.width; p += ES_VECTOR_BYTES)
         start = add_code_products((vi32)((bytes){0} + ES_CODE_BIAS), (vi32)-(bytes)load_i32(t.query + p), start);
-    for (ptrdiff_t first = -AHEAD; first < count; first += 4) {
-        if (first + AHEAD < count) {
+    for (ptrdiff_t first = t.width > ES_CACHE_LINE ? -AHEAD : 0; first < count; first += 4) {
+        if (t.width > ES_CACHE_LINE && first + AHEAD < count) {
             ES_UNROLL for (int i = 0; i < 4; i++) {
                 const uint8_t *code = t.codes + listed[first + AHEAD + i] * t.stride;
                 ES_UNROLL for (int j = 0; j < 4; j++) __builtin_prefetch(code + j * (t.width - 1) / 3);
@@ -366,6 +373,6 @@ static int32_t row_dot(const int16_t *query, const int8_t *point, ptrdiff_t coun
 }
 
 const es_code_tiles ES_CODE_TILES = {
-    ES_CODE_RATE, encode_point, encode_query, sift, refine, box_distances, centre_distances,
+    ES_CODE_RATE, encode_point, encode_queries, sift, refine, box_distances, centre_distances,
     largest, round_row, row_dot,
 };

@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from ..._base.memory import require_memory
 from ..._base.threads import spans
 from ..._base.types import Array
-from ..._linalg.lapack import Eigensystem, pivoted_cholesky, routine
+from ..._linalg.lapack import Eigensystem, definite_order, pivoted_cholesky, routine
 from ..._linalg.orthogonal import combinations, row_norms
 from ..._matrix.base import Matrix
 from ..._matrix.dense import DenseMatrix
@@ -37,8 +37,7 @@ def _definite_columns(matrix: Array, share: float) -> int:
     """How many leading columns stay positive definite with that share of the diagonal taken off."""
     shifted, squares = matrix.copy(), matrix.diagonal().real
     np.fill_diagonal(shifted, np.where(squares > 0, squares * (1 - share), 1))
-    failed = routine(matrix, "potrf", "potrf")(shifted.T, clean=0, overwrite_a=1)[1]
-    return int(failed - 1 if failed else len(matrix))
+    return definite_order(shifted)
 
 
 def proven_floor(matrix: Array) -> Array | None:
