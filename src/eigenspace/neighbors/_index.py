@@ -319,7 +319,7 @@ class Index(Saveable):
             return engine.search(queries, query)
 
     def _read_points(self, X: Any) -> Array:
-        if (isinstance(X, list | tuple) and not X) or getattr(X, "shape", None) == (0,):
+        if (isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1) and not len(X):
             # A batch that was gathered row by row has no width while it is empty.
             engine = self._contents.engine
             return np.empty((0, 1 if engine is None else engine.n_features))
