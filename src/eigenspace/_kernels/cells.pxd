@@ -11,7 +11,6 @@ cdef enum:
     MOST_PREFIXES = 8
     MOST_LEVELS = 7   # 16⁷ cells hold more points than a uint32 counts
     MOST_HOMES = 64
-    TAIL_WORDS = 96   # of a query: a run of words, and a cache line of zeros after it
 
 
 # A whole row as a code times `step`: its squared norm, and how far it is from the row.
@@ -65,7 +64,8 @@ cdef class Probes:
     cdef uint32_t *homes                      # [probe][home_count]: the cells to visit first
     cdef float *heads
     cdef float *tails                         # [probe][prefix], squared
-    cdef int32_t *tail_words                  # [probe][TAIL_WORDS]
+    cdef int32_t *tail_words                  # [probe][tail_stride], each ending in zeros
+    cdef ptrdiff_t tail_stride
     cdef es_probe *tail_terms
     cdef int16_t *rows
     cdef WholeRow *row_terms

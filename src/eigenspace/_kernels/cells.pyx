@@ -14,6 +14,7 @@ from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.split cimport select, sort_key
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
+    ES_CACHE_LINE,
     ES_CODE_BIAS,
     ES_FAN,
     ES_LINE_FLOATS,
@@ -245,7 +246,8 @@ cdef class Probes:
         self.heads = <float *>pins.space(4 * count * cells.head)
         self.tails = <float *>pins.space(4 * count * cells.prefix_count)
         if cells.tail_codes:
-            self.tail_words = <int32_t *>pins.space(4 * count * TAIL_WORDS)
+            self.tail_stride = 1 + (cells.tail_stride + ES_CACHE_LINE) // 4
+            self.tail_words = <int32_t *>pins.space(4 * count * self.tail_stride)
             self.tail_terms = <es_probe *>pins.space(count * sizeof(es_probe))
         if cells.rows:
             self.rows = <int16_t *>pins.space(2 * count * cells.padded)
@@ -268,9 +270,9 @@ cdef class Probes:
                 find_tails(cells, heads + i * width, self.tails + at * cells.prefix_count)
                 if self.tail_words:
                     vector.values = heads + i * width + cells.prefixes[0].width
-                    memset(self.tail_words + at * TAIL_WORDS, 0, 4 * TAIL_WORDS)
+                    memset(self.tail_words + at * self.tail_stride, 0, 4 * self.tail_stride)
                     cells.tiles.encode_queries(
-                        &vector, cells.zeros, 1, &cells.tail, self.tail_words + at * TAIL_WORDS,
+                        &vector, cells.zeros, 1, &cells.tail, self.tail_words + at * self.tail_stride,
                         self.tail_terms + at,
                     )
                 if self.rows:

@@ -71,7 +71,7 @@ cdef class Scan:
         self.padded = round_up(self.count, ES_SCANNED_QUERIES)
         self.span = min(reranker.points.width, SPAN_BYTES // size)
         # An odd number of lines apart, so that neighbouring rows use different cache sets.
-        self.stride = self.bytes(self.span) | ES_CACHE_LINE
+        self.stride = round_up(self.bytes(self.span), ES_CACHE_LINE) | ES_CACHE_LINE
         size = (self.padded + ES_BLOCK) * self.stride
         self.queries = <char *>memset(pins.space(size), 0, size)
         self.points = self.queries + self.padded * self.stride
@@ -94,10 +94,8 @@ cdef class Scan:
                 first += count
 
     cdef inline ptrdiff_t bytes(self, ptrdiff_t span) noexcept nogil:
-        """That so many columns take, padded to whole cache lines."""
-        return round_up(
-            (span + self.pool - 1) // self.pool if self.in_bytes else 4 * span, ES_CACHE_LINE
-        )
+        """That so many columns take, before padding."""
+        return (span + self.pool - 1) // self.pool if self.in_bytes else 4 * span
 
     cdef double convert(
         self, Rows rows, ptrdiff_t row, bint is_query, ptrdiff_t column, ptrdiff_t span, char *out

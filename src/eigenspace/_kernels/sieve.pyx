@@ -9,7 +9,7 @@ from libc.math cimport sqrtf
 from libc.stdint cimport int8_t
 from libc.string cimport memset
 
-from eigenspace._kernels.cells cimport TAIL_WORDS, WholeRow, least_step, tail_margin
+from eigenspace._kernels.cells cimport WholeRow, least_step, tail_margin
 from eigenspace._kernels.rerank cimport AHEAD, is_wanted, prefetch_point
 from eigenspace._kernels.rows cimport prefetch_row
 from eigenspace._kernels.tiles cimport (
@@ -88,7 +88,7 @@ cdef class Sieve:
     cdef int sift_all(
         self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil:
-        cdef ptrdiff_t at = 0, prefix, together
+        cdef ptrdiff_t at = 0, prefix, together, probe, i
         cdef ptrdiff_t size = self.cells.size, stride = self.cells.tail_stride
         cdef es_cell cell
         if self.cells.tail_codes and 16 * count * ES_CACHE_LINE > size * stride:
@@ -100,6 +100,10 @@ cdef class Sieve:
             if self.at_home:  # near a query whose limit has not settled, much passes
                 prefix = self.cells.prefix_count - 1
             cell, together = self.cell(number, prefix), min(<ptrdiff_t>ES_SIFTED, count - at)
+            for i in range(at + together, min(at + together + <ptrdiff_t>ES_SIFTED, count)):
+                probe = self.members[active[i]].probe
+                prefetch_row(self.probes.heads + probe * self.cells.head, 4 * cell.width)
+                prefetch(self.probes.tails + probe * self.cells.prefix_count)
             self.bound(&cell, number, prefix, active + at, together)
             collect(self, &cell, number, prefix, active + at, together)
             at += together
@@ -116,6 +120,7 @@ cdef class Sieve:
         cdef float tails[ES_SIFTED]
         cdef const Member *member
         cdef ptrdiff_t head = self.cells.head, i
+        cdef ptrdiff_t skipped = cell.width - self.cells.prefixes[0].width
         for i in range(count):
             member = self.members + active[i]
             vectors[i] = es_vector(
@@ -124,6 +129,11 @@ cdef class Sieve:
             )
             tails[i] = self.probes.tails[member.probe * self.cells.prefix_count + prefix]
             self.sides[i].limit = member.limit
+            if self.cells.tail_codes:  # for `refine`
+                prefetch(self.probes.tail_terms + member.probe)
+                prefetch_row(
+                    tail_code(self, member) + skipped, self.cells.tail.width - skipped
+                )
         self.tiles.encode_queries(
             vectors, tails, count, self.cells.prefixes + prefix, self.words, self.sides
         )
@@ -194,6 +204,10 @@ cdef int collect(
     return 0
 
 
+cdef inline const int8_t *tail_code(Sieve self, const Member *member) noexcept nogil:
+    return <int8_t *>(self.probes.tail_words + member.probe * self.probes.tail_stride + 1)
+
+
 cdef inline void refine(
     Sieve self, ptrdiff_t i, const Member *member, ptrdiff_t prefix, ptrdiff_t first,
     const es_cell *cell,
@@ -202,7 +216,7 @@ cdef inline void refine(
     cdef ptrdiff_t skipped = cell.width - self.cells.prefixes[0].width
     cdef const es_probe *coded = self.probes.tail_terms + member.probe
     cdef es_tails tails
-    tails.query = <int8_t *>(self.probes.tail_words + member.probe * TAIL_WORDS + 1) + skipped
+    tails.query = tail_code(self, member) + skipped
     tails.stride, tails.width = self.cells.tail_stride, self.cells.tail.width - skipped
     tails.codes = self.cells.tail_codes + first * tails.stride + skipped
     tails.steps, tails.slacks = self.cells.tail_steps + first, cell.slacks

@@ -15,8 +15,8 @@ from .jobs import Job, NearestJob
 from .query import Matches
 from .store import Points
 
-# Queries that share one conversion of the points.
-_GROUP = 384
+# Queries that share one conversion of the points: to float32, and to bytes.
+_GROUP, _BYTE_GROUP = 384, 1024
 # With fewer queries than this for each thread, the threads share out the points instead.
 _QUERIES_PER_THREAD = 16
 # Covers the float32 sum that measures a row's rounding errors as bytes, and its subtraction.
@@ -67,7 +67,7 @@ class Scan:
             sample._pool = pool
             # Each neighbour draws about twice as many among all the points as in the sample.
             exact = 2 * job.k * sample.exact_distances(pilots)
-            return float(n * costs.scanned_pair(-(-d // (64 * pool)) * 64, True) + exact * each)
+            return float(n * costs.scanned_pair(-(-d // (32 * pool)) * 32, True) + exact * each)
 
         with unreported():
             return min((1, 2, 4, 8), key=cost)
@@ -108,9 +108,8 @@ class Scan:
             return
         results.shared = threads > 1 and count < _QUERIES_PER_THREAD * threads
         shares = threads if results.shared else 1
-        groups = (
-            -(-count // _GROUP) if results.shared else -(-count // (_GROUP * threads)) * threads
-        )
+        most = _BYTE_GROUP if self._in_bytes else _GROUP
+        groups = -(-count // most) if results.shared else -(-count // (most * threads)) * threads
         tasks = [
             (queries, points)
             for queries in spans(0, count, -(-count // groups))

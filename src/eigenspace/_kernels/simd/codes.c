@@ -11,8 +11,6 @@ enum {
 /* Rounding adds at most half the root of a half run's length, 5.7, to this norm. */
 #define HALF_NORM 175.0f
 
-typedef float quad __attribute__((vector_size(16)));
-
 /* Lane j of the result sums lanes j, j + 4, and so on. */
 ES_INLINE quad fold(vf32 v)
 {
@@ -225,20 +223,6 @@ static void sift(const es_cell *cell, const int32_t *words, es_probe *probes, in
             marked += __builtin_popcountll(marks[i][block]);
         probes[i].marked = marked;
     }
-}
-
-typedef int32_t int_quad __attribute__((vector_size(16)));
-
-/* The totals of four vectors. */
-ES_INLINE int_quad total_each(const vi32 sums[4])
-{
-    int_quad v[4][F32_WIDTH / 4];
-    memcpy(v, sums, sizeof v);
-    ES_UNROLL for (int i = 0; i < 4; i++) ES_UNROLL for (int j = 1; j < F32_WIDTH / 4; j++) v[i][0] += v[i][j];
-    const int_quad a = v[0][0], b = v[1][0], c = v[2][0], d = v[3][0];
-    const int_quad ab = (int_quad){a[0], b[0], a[1], b[1]} + (int_quad){a[2], b[2], a[3], b[3]};
-    const int_quad cd = (int_quad){c[0], d[0], c[1], d[1]} + (int_quad){c[2], d[2], c[3], d[3]};
-    return (int_quad){ab[0], ab[1], cd[0], cd[1]} + (int_quad){ab[2], ab[3], cd[2], cd[3]};
 }
 
 /* Moves the marked points' numbers to `listed`, which has room for four more, and returns how many. */

@@ -19,8 +19,8 @@ typedef struct {
     double unit, low, high;
 } es_frame;
 
-/* sums[i * ld + j] += the sum over `bytes` bytes, whole cache lines, of query i and point j, for
- * i < ES_SCANNED_QUERIES and j < count, a multiple of ES_SCANNED_POINTS. */
+/* sums[i * ld + j] += the sum over `bytes` bytes of query i and point j, for i < ES_SCANNED_QUERIES and
+ * j < count, a multiple of ES_SCANNED_POINTS. Rows are padded with zeros to whole cache lines. */
 typedef struct {
     const char *queries, *points;
     float *sums;

@@ -199,8 +199,14 @@ ES_INLINE void sum_gaps(const es_gaps *given, int term)
                 }
             }
         }
-        ES_UNROLL for (int i = 0; i < ES_SCANNED_QUERIES; i++) ES_UNROLL for (int j = 0; j < ES_SCANNED_POINTS; j++)
-            g.sums[i * g.ld + first + j] += term == ES_SQUARES ? total_f32(squares[i][j]) : (float)total_i32(sizes[i][j]);
+        _Static_assert(ES_SCANNED_POINTS == 2, "two queries' sums make a quad");
+        ES_UNROLL for (int i = 0; i < ES_SCANNED_QUERIES; i += 2) {
+            const vi32 four[] = {sizes[i][0], sizes[i][1], sizes[i + 1][0], sizes[i + 1][1]};
+            const quad totals = __builtin_convertvector(total_each(four), quad);
+            ES_UNROLL for (int j = 0; j < 4; j++)
+                g.sums[(i + j / 2) * g.ld + first + j % 2] +=
+                    term == ES_SQUARES ? total_f32(squares[i + j / 2][j % 2]) : totals[j];
+        }
     }
 }
 
