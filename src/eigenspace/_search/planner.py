@@ -35,6 +35,8 @@ _WIDEST_FLAT = 4096
 _PILOTS, _PILOT_RESULTS = 24, 2**20
 # Finding that nothing better can be built may take this share of the work done meanwhile.
 _PLANNING_SHARE = 0.07
+# If a full plan takes no more than this share, it is made without a glance first.
+_THOROUGH_SHARE = 0.1
 # A tree must promise to save this share of the time, as its estimate is rough.
 _LEAST_GAIN = 0.1
 # After a tree was found not to help, the work must grow this many times before another look.
@@ -205,15 +207,18 @@ class Planner:
     def _try_cells(self, frame: Frame, pilots: Job, pilot: plan.Pilot) -> None:
         """Build a tree of cells if a first look says that it would pay, or if it costs little."""
         (n, d), numbers, each = self._points.values.shape, self._distinct_rows()[0], self._each()
-        glance = plan.plan(self._points, numbers, frame, pilot, glance=True)
-        price = plan.cost(n, d, False) + build.cost(glance.layout, len(numbers))
-        gain, was_narrow = 1 - glance.cost / each, isinstance(self.strategy, NarrowTree)
+        planning = plan.cost(n, d, False)
+        glance = planning > _THOROUGH_SHARE * self._work
+        best = plan.plan(self._points, numbers, frame, pilot, glance=glance)
+        price = planning * glance + build.cost(best.layout, len(numbers))
+        gain, was_narrow = 1 - best.cost / each, isinstance(self.strategy, NarrowTree)
         if gain < _LEAST_GAIN and (was_narrow or self._work * _PLANNING_SHARE < price):
             self._next_look = self._work * _PATIENCE
         elif gain >= _LEAST_GAIN and gain * self._work < price:
             self._next_look = max(price / gain, 1.5 * self._work)
         else:
-            best = plan.plan(self._points, numbers, frame, pilot, glance=False)
+            if glance:
+                best = plan.plan(self._points, numbers, frame, pilot, glance=False)
             self._require(n * best.layout.point_bytes)
             if was_narrow:  # memory need not hold both, and it is quick to build again
                 self.strategy = self._scan
