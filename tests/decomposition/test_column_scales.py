@@ -50,6 +50,23 @@ def test_integers_that_float64_cannot_hold(make_pca, first):
     assert_allclose(make_pca().fit(X).explained_variance_, [100 * 101 / 12, 0], 1e-12)
 
 
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram", "krylov"])
+@pytest.mark.parametrize("first", [np.int64(2**60), np.int64(-(2**63)), np.uint64(2**63)])
+def test_such_integers_in_a_sparse_matrix(rng, first, solver, container):
+    near = (rng.integers(9, size=(100, 30)) * (rng.random((100, 30)) < 0.2)).astype(first.dtype)
+    near[:, 4] = rng.permutation(100)
+    X = near.copy()
+    X[:, 4] += first
+    weights = rng.random(100)
+    found = es.PCA(3, svd_solver=solver).fit(container(X), sample_weight=weights)
+    expected = es.PCA(3).fit(near, sample_weight=weights)
+    assert_allclose(found.explained_variance_, expected.explained_variance_, 1e-9)
+    # The mean is a float64, so all the scores may be moved alike.
+    gaps = found.transform(container(X)) - expected.transform(near)
+    assert_allclose(gaps - gaps[0], 0, atol=1e-4)
+
+
 @pytest.mark.parametrize(("unit", "dtype"), [(1, "f4"), (1e3, "f8"), (1e9, "f8"), (1e9, "f4")])
 @pytest.mark.parametrize("k", [1, 3])
 def test_the_residual_beside_a_clock(make_pca, rng, unit, dtype, k):

@@ -156,7 +156,7 @@ def test_a_file_is_fetched_once(rng, tmp_path, monkeypatch):
     assert_allclose(variances, exact_variances(X), 1e-6)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if "sparse" not in way])
+@pytest.mark.parametrize("way", WAYS)
 def test_long_integers(way):
     X = 2**60 + np.arange(1300)[:, None] % [100, 7]
     assert_allclose(WAYS[way](X, None).explained_variance_, exact_variances(X), 1e-9)

@@ -32,7 +32,8 @@ def concatenate(parts: list[Matrix], axis: int = 0) -> Matrix:
         return DenseMatrix(np.concatenate([part.dense() for part in parts], axis))
     from scipy import sparse
 
-    # SciPy has no sparse float16.
-    dtype = functools.reduce(np.promote_types, (part.dtype for part in parts), np.dtype("f"))
+    dtype = functools.reduce(np.promote_types, (part.dtype for part in parts))
+    if dtype.itemsize < 8:  # SciPy has no sparse float16
+        dtype = np.promote_types(dtype, np.float32)
     blocks = [sparse.csr_array(part.values.astype(dtype)) for part in parts]
     return SparseMatrix(sparse.hstack(blocks, "csr") if axis else sparse.vstack(blocks, "csr"))

@@ -16,7 +16,7 @@ NATIVE = frozenset([FLOAT64, FLOAT32, np.dtype(np.float16), np.dtype(np.uint8)])
 CONVERTED_CELLS = 2**20
 
 # Float64 holds every integer below the first, and any other without the bits of the second.
-_EXACT_INTEGERS, _LOW_BITS = 2**53, 2**11 - 1
+_EXACT_INTEGERS, LOW_BITS = 2**53, 2**11 - 1
 
 _EVERY = slice(None)
 
@@ -74,9 +74,15 @@ def _cut(vector: Array | None, span: slice) -> Array | None:
     return None if vector is None else vector[span]
 
 
+def has_long_integers(dtype: np.dtype[Any], near: Array) -> bool:
+    """Whether values of this type, `near` these, are integers that float64 may not hold."""
+    long = dtype.kind in "iu" and dtype.itemsize >= 8
+    return long and bool(np.abs(near).max(initial=0) >= _EXACT_INTEGERS / 2)
+
+
 def _less(values: Array, shift: Array) -> Array:
     """64-bit integers less a shift near them, though float64 cannot hold the integers."""
-    low = values & values.dtype.type(_LOW_BITS)
+    low = values & values.dtype.type(LOW_BITS)
     result: Array = (values - low) - shift
     result += low
     return result
@@ -133,9 +139,7 @@ class Operand(NamedTuple):
     def _long_shift(self) -> Array | None:
         """The shift, if the values are integers that would be rounded before it is taken off."""
         shift = self.column_shift if self.row_shift is None else self.row_shift[:, None]
-        if shift is None or self.values.dtype.kind not in "iu" or self.values.dtype.itemsize < 8:
-            return None
-        return shift if np.abs(shift).max(initial=0) >= _EXACT_INTEGERS / 2 else None
+        return shift if shift is not None and has_long_integers(self.values.dtype, shift) else None
 
     def _as_real(self, dtype: np.dtype[Any]) -> tuple[Array | None, ...]:
         values = np.asarray(self.values)

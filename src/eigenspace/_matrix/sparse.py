@@ -1,5 +1,6 @@
 """Sparse rows. They are centred implicitly. Only `normal` has products in float32."""
 
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +12,15 @@ from . import csr
 from .base import Matrix
 from .centred import Centred
 from .moments import ColumnMoments, Moments, add_outer
-from .operand import CONVERTED_CELLS, EPSILON64, FLOAT64, Operand, input_epsilon
+from .operand import (
+    CONVERTED_CELLS,
+    EPSILON64,
+    FLOAT64,
+    LOW_BITS,
+    Operand,
+    has_long_integers,
+    input_epsilon,
+)
 from .product import residual_norms
 from .scatter import scatter
 
@@ -38,13 +47,36 @@ class SparseMatrix(Matrix):
             self._csr = csr.as_csr(self.values)
         return self._csr
 
+    @functools.cached_property
+    def _unrounded(self) -> Any:
+        return (
+            self.values.tocsr() if has_long_integers(self.dtype, self.values.data) else self._rows
+        )
+
+    def _shifted(self, shift: Array) -> csr.CSR:
+        """As `csr.shifted`, with every digit of integers that float64 cannot hold."""
+        if not has_long_integers(self.dtype, shift):
+            return csr.shifted(self._rows, shift)
+        high, low = self.values.copy(), self.values.copy()
+        low.data &= LOW_BITS
+        high.data -= low.data
+        return csr.as_csr(csr.shifted(csr.as_csr(high), shift) + low)
+
+    def _without_long(self, shift: Array, weights: Array | None = None) -> tuple[csr.CSR, Array]:
+        """The rows less `shift` in any mostly full columns of such integers, and the rest of it."""
+        if not has_long_integers(self.dtype, shift):
+            return self._rows, shift
+        weights = np.ones(self.shape[0]) if weights is None else weights
+        full = weights @ (self._rows != 0) > weights.sum() / 2
+        return self._shifted(shift * full), shift * ~full
+
     def _near_zero(self, columns: ColumnMoments) -> tuple[csr.CSR, Array]:
         """The rows with their far-off columns shifted, and the mean that they then have."""
         mean = columns.mean
         far = columns.weight * mean**2 > _IMPLICIT_LOSS * columns.squares
         if not far.any():
             return self._rows, mean
-        return csr.shifted(self._rows, mean * far), np.where(far, columns.mean_low, mean)
+        return self._shifted(mean * far), np.where(far, columns.mean_low, mean)
 
     def moments(self, weights: Array | None = None, *, double: bool = False) -> Moments:
         columns = self.column_moments(weights)
@@ -82,14 +114,16 @@ class SparseMatrix(Matrix):
         if scale is not None:
             W *= scale[:, None]
         added: Any = 0 if offset is None else offset
+        values = self._rows
         if rows.column_shift is not None:
-            added = added - np.einsum("kj,j->k", W, rows.column_shift)
-        finite = csr.multiply(self._rows, W, added, out)
+            values, shift = self._without_long(rows.column_shift)
+            added = added - np.einsum("kj,j->k", W, shift)
+        finite = csr.multiply(values, W, added, out)
         advance(len(out))
         return finite
 
-    def dense(self, rows: slice = slice(None)) -> Array:
-        return np.asarray(self._rows[rows].toarray())
+    def dense(self, rows: Array | slice = slice(None)) -> Array:
+        return np.asarray(self._unrounded[rows].toarray())
 
     def take(self, rows: Array | slice = slice(None)) -> Matrix:
         return SparseMatrix(self.values.tocsr()[rows].copy())
@@ -104,7 +138,8 @@ class SparseMatrix(Matrix):
         raise TypeError(reason)
 
     def _column_sums(self, weights: Array | None, shift: Array) -> tuple[Array, Array]:
-        return csr.column_sums(self._rows, weights, shift)
+        rows, shift = self._without_long(shift, weights)
+        return csr.column_sums(rows, weights, shift)
 
     def _residual_norms(self, rows: Operand, W: Array) -> Array:
         shift, scale = rows.column_shift, rows.column_scale
@@ -115,7 +150,7 @@ class SparseMatrix(Matrix):
             norms: Array = totals - np.einsum("ik,ik->i", scores, scores)
         cancelled = np.flatnonzero(norms < _LEAST_SHARE * sizes)
         for span in spans(0, len(cancelled), max(1, CONVERTED_CELLS // self.shape[1])):
-            block = self._rows[cancelled[span]].toarray()
+            block = self.dense(cancelled[span])
             norms[cancelled[span]] = residual_norms(Operand(block, shift, scale), W)
         return norms
 
