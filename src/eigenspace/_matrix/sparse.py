@@ -49,9 +49,8 @@ class SparseMatrix(Matrix):
 
     @functools.cached_property
     def _unrounded(self) -> Any:
-        return (
-            self.values.tocsr() if has_long_integers(self.dtype, self.values.data) else self._rows
-        )
+        long = has_long_integers(self.dtype, self.values.data)
+        return self.values.tocsr() if long else self._rows
 
     def _shifted(self, shift: Array) -> csr.CSR:
         """As `csr.shifted`, with every digit of integers that float64 cannot hold."""
@@ -67,7 +66,7 @@ class SparseMatrix(Matrix):
         if not has_long_integers(self.dtype, shift):
             return self._rows, shift
         weights = np.ones(self.shape[0]) if weights is None else weights
-        full = weights @ (self._rows != 0) > weights.sum() / 2
+        full = weights @ self._rows.astype(bool) > weights.sum() / 2
         return self._shifted(shift * full), shift * ~full
 
     def _near_zero(self, columns: ColumnMoments) -> tuple[csr.CSR, Array]:
