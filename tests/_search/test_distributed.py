@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
-from scipy.sparse import csr_array
+from scipy.sparse import csr_matrix
 
 import eigenspace as es
 from eigenspace._search import distributed
@@ -106,7 +106,7 @@ def test_other_metrics_and_sparse_blocks_come_to_the_client(client, X):
     lazy = da.from_array(X, (300, -1))
     for metric, rows, whole in [
         ("chebyshev", lazy, X),
-        ("euclidean", lazy.map_blocks(csr_array), csr_array(X)),
+        ("euclidean", lazy.map_blocks(csr_matrix), csr_matrix(X)),
     ]:
         assert_same(*(es.NearestNeighbors(metric=metric).fit(r) for r in (rows, whole)), X[:9])
 
