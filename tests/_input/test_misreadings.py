@@ -235,7 +235,7 @@ CLASSIFIERS = [es.KNeighborsClassifier, es.RadiusNeighborsClassifier, es.FaceRec
     ("odd", "fault"),
     [
         *((gap, "missing label .* row 2") for gap in (None, np.nan, pd.NA, pd.NaT)),
-        (np.datetime64("NaT"), "missing label .* row 2"),
+        (np.datetime64("NaT", "s"), "missing label .* row 2"),
         (decimal.Decimal("NaN"), "missing label .* row 2"),
         *(
             (x, "continuous")

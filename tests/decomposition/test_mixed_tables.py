@@ -2,7 +2,6 @@
 
 import functools
 
-import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +14,7 @@ from tests.decomposition.streaming import ways
 
 
 def on_disk(X, k):
-    with h5py.File("table", "w", driver="core", backing_store=False) as file:
+    with pytest.importorskip("h5py").File("table", "w", driver="core", backing_store=False) as file:
         return es.PCA(k).fit(file.create_dataset("X", data=X))
 
 

@@ -3,7 +3,6 @@
 import io
 import pickle
 
-import h5py
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -146,7 +145,7 @@ def test_well_conditioned_batches_need_one_proof_and_no_second_pass(correlated, 
 def test_a_file_is_fetched_once(rng, tmp_path, monkeypatch):
     X, fetched, fetch = two_clocks(rng), [], DiskArray.__getitem__
     monkeypatch.setattr(dense, "_DISK_BYTES", 700 * X[0].nbytes)
-    with h5py.File(tmp_path / "rows.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "rows.h5", "w") as file:
         file["rows"] = X
         monkeypatch.setattr(
             DiskArray, "__getitem__", lambda *at: fetched.append(fetch(*at)) or fetched[-1]
