@@ -96,6 +96,7 @@ print(es.NearestNeighbors().fit(X[:9]).kneighbors_graph().nnz, es.Basis.dct(64).
 """
     script = f"""
         import sys, threading
+        import scipy  # From 1.18, SciPy's own first import fails once the main thread has ended.
 
         def outlive():
             threading.main_thread().join()

@@ -69,7 +69,9 @@ def read_labels(y: Any, name: str = "y", *, single: bool = False) -> Array:
             distinct = dict.fromkeys(labels.flat)
         except TypeError as error:
             raise TypeError(f"Labels must be hashable: {error}.") from error
-        gaps = np.array(any(map(is_gap, distinct)) and np.vectorize(is_gap)(labels))
+        gaps = np.array(False)
+        if any(map(is_gap, distinct)):
+            gaps = np.fromiter(map(is_gap, labels.flat), bool).reshape(labels.shape)
         inexact = [v for v in distinct if isinstance(v, Number) and not isinstance(v, Integral)]
         numbers = np.array(inexact, dtype=complex).real
     else:
