@@ -24,6 +24,7 @@ HEADLINE = {
     "fit-text": "PCA of 117,659 × 384 embeddings",
     "fit-fashion-u8": "PCA of 60,000 × 784 bytes",
     "fit-tfidf": "100 singular vectors of 117,659 TF-IDF rows",
+    "live-load-mapped": "Map a saved index for one query, verifying checksums as faiss does not",
 }
 
 
