@@ -261,6 +261,7 @@ cdef class Probes:
         cdef const float *rows = <float *>pins.vector(centred, count * cells.padded, 4)
         cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
         cdef const float *row
+        cdef int32_t *words
         cdef float step
         cdef es_vector vector = es_vector(NULL, cells.zeros, least_step())
         with nogil:
@@ -270,10 +271,10 @@ cdef class Probes:
                 find_tails(cells, heads + i * width, self.tails + at * cells.prefix_count)
                 if self.tail_words:
                     vector.values = heads + i * width + cells.prefixes[0].width
-                    memset(self.tail_words + at * self.tail_stride, 0, 4 * self.tail_stride)
+                    words = self.tail_words + at * self.tail_stride
+                    memset(words, 0, 4 * self.tail_stride)
                     cells.tiles.encode_queries(
-                        &vector, cells.zeros, 1, &cells.tail, self.tail_words + at * self.tail_stride,
-                        self.tail_terms + at,
+                        &vector, cells.zeros, 1, &cells.tail, words, self.tail_terms + at
                     )
                 if self.rows:
                     step = <float>sqrt(sum_of_squares(row, NULL, cells.padded)) / <int>QUERY_NORM

@@ -32,6 +32,8 @@ cdef enum:
     MEMORY = 8192
     # Candidates more or fewer than expected that are put down to chance.
     CHANCE = 6
+    # A cell's tails are prefetched whole if they have fewer cache lines than this for each query.
+    LINES_EACH = 16
 
 # A limit above this is that of a query that has not yet found its k points.
 cdef float UNLIMITED = 1e36
@@ -91,8 +93,9 @@ cdef class Sieve:
         cdef ptrdiff_t at = 0, prefix, together, probe, i
         cdef ptrdiff_t size = self.cells.size, stride = self.cells.tail_stride
         cdef es_cell cell
-        if self.cells.tail_codes and 16 * count * ES_CACHE_LINE > size * stride:
-            prefetch_all(self.cells.tail_codes + number * size * stride, size * stride * (stride <= 64))
+        if self.cells.tail_codes and count * LINES_EACH * ES_CACHE_LINE > size * stride:
+            if stride <= ES_CACHE_LINE:  # `refine` fetches longer tails itself
+                prefetch_all(self.cells.tail_codes + number * size * stride, size * stride)
             prefetch_all(self.cells.tail_steps + number * size, 4 * size)
             prefetch_all(self.cells.order + number * size, 4 * size)
         while at < count:
