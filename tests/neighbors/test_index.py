@@ -17,7 +17,7 @@ import pyarrow as pa
 import pytest
 from hard_rows import METRICS, decaying, table
 from numpy.testing import assert_array_equal
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 import eigenspace as es
 from eigenspace._base import memory
@@ -425,3 +425,8 @@ def test_progress(capsys):
     for search in lambda: index.search(np.eye(3), 1), lambda: index.pairs(0.1):
         search()
         assert "100%" in capsys.readouterr().err
+
+
+def test_a_sparse_vector_is_refused_by_name():
+    with pytest.raises(TypeError, match="dense rows"):
+        es.Index().add(coo_array(np.ones(3)))

@@ -319,7 +319,8 @@ class Index(Saveable):
             return engine.search(queries, query)
 
     def _read_points(self, X: Any) -> Array:
-        if (isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1) and not len(X):
+        shape: Any = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", ())
+        if len(shape) == 1 and isinstance(shape[0], int) and not shape[0]:  # Dask's can be lazy
             # A batch that was gathered row by row has no width while it is empty.
             engine = self._contents.engine
             return np.empty((0, 1 if engine is None else engine.n_features))
