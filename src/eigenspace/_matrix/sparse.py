@@ -1,10 +1,10 @@
 """Sparse rows. They are centred implicitly. Only `normal` has products in float32."""
 
-import functools
 from typing import Any, cast
 
 import numpy as np
 
+from .._base.cached import cached
 from .._base.execution import advance, unreported
 from .._base.threads import spans
 from .._base.types import Array
@@ -39,15 +39,12 @@ class SparseMatrix(Matrix):
     def __init__(self, values: Any) -> None:
         super().__init__(values)
         self.nnz = values.nnz
-        self._csr: csr.CSR | None = None
 
-    @property
+    @cached
     def _rows(self) -> csr.CSR:
-        if self._csr is None:
-            self._csr = csr.as_csr(self.values)
-        return self._csr
+        return csr.as_csr(self.values)
 
-    @functools.cached_property
+    @cached
     def _unrounded(self) -> Any:
         long = has_long_integers(self.dtype, self.values.data)
         return self.values.tocsr() if long else self._rows

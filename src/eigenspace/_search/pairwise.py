@@ -4,12 +4,12 @@ Each engine makes a table of distances for a block of queries, and `_scan` picks
 """
 
 import copy
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
+from .._base.cached import cached
 from .._base.execution import advance, checkpoint
 from .._base.memory import require_memory
 from .._base.prefix import Prefix
@@ -73,7 +73,7 @@ class PairwiseEngine:
         other.__dict__.pop("_params", None)
         return other
 
-    @functools.cached_property
+    @cached
     def _params(self) -> Mapping[str, Any]:
         """The keywords. Left alone, `cdist` would estimate `V` or `VI` anew from each block."""
         if self.metric == "seuclidean" and "V" not in self._given:

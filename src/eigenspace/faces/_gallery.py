@@ -2,13 +2,13 @@
 
 import contextlib
 import copy
-import functools
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._base.cached import cached
 from .._base.threads import spans
 from .._base.types import Array
 from .._input.encoder import encode, joined
@@ -49,16 +49,16 @@ class Gallery:
         index.add(space.points(scores))
         return cls(space, index, scores, records)
 
-    @functools.cached_property
+    @cached
     def ids(self) -> Array:
         return self.index.ids
 
-    @functools.cached_property
+    @cached
     def encoding(self) -> tuple[Array, Array]:
         """The distinct labels, and each picture's position among them."""
         return encode(self.records.labels)
 
-    @functools.cached_property
+    @cached
     def grey_range(self) -> tuple[float, float]:
         return float(self.records.ranges.min()), float(self.records.ranges.max())
 

@@ -1,13 +1,13 @@
 """The space in which pictures are compared: eigenfaces, and Fisher's discriminant on top."""
 
 import contextlib
-import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from .._base.cached import cached
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._input.arrays import raise_not_finite
@@ -34,7 +34,7 @@ class Space:
     def method(self) -> str:
         return "eigen" if self.discriminant is None else "fisher"
 
-    @functools.cached_property
+    @cached
     def resolution(self) -> float:
         """A distance that rounding cannot put between two copies of a picture."""
         deviations = np.sqrt(self.pca.explained_variance_, dtype=np.float64)

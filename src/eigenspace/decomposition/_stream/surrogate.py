@@ -1,9 +1,8 @@
 """A few rows that stand for those of a stream, and the model that the solvers find from them."""
 
-import functools
-
 import numpy as np
 
+from ..._base.cached import cached
 from ..._base.types import Array
 from ..._linalg.solvers import Request, solve, solve_directly
 from ..._matrix.centred import Centred
@@ -34,7 +33,7 @@ class Surrogate(DenseMatrix):
         types = map(np.dtype, "FD" if mean.dtype.kind == "c" else "efdq")
         self.dtype = min(types, key=lambda kind: abs(input_epsilon(kind) - fold.input_epsilon))
 
-    @functools.cached_property
+    @cached
     def values(self) -> Array:
         columns = self._fold.columns
         return np.vstack(
