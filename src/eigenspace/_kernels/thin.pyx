@@ -27,7 +27,7 @@ cdef enum:
     # Bytes that each of those rows is fetched ahead.
     AHEAD = 256
 
-MOST_ROWS = ES_THIN_COUNT
+MOST_ROWS, SUMMED_ROWS = ES_THIN_COUNT, LONGEST_SUM
 
 
 cdef const es_real_tiles *describe(es_thin *job, es_block many, es_block few) except NULL:

@@ -21,6 +21,8 @@ from .scatter import READ_COST, scatter, team_size
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
+# Where its columns lie along memory, long runs of them gain more than the cache does.
+_COLUMN_RUN = 8 * _BLOCK_ROWS
 
 
 def _dot(W: Array, vector: Array) -> Array:
@@ -34,6 +36,8 @@ def _thin_product(operand: Operand, W: Array) -> Array:
     plain = values.dtype == W.dtype and all(part is None for part in operand[1:])
     if plain and thin.suits(values, len(W)):
         return thin.inner_products(values, W)
+    if plain and thin.suits(values.T, len(W)):
+        return thin.combinations(W, values.T).T
     return combine(W.conj(), operand.T).T
 
 
@@ -143,6 +147,8 @@ class Centred:
         team = team_size(threads, 8 * k * (d + k))
         threads //= team
         rows = max(1, _BLOCK_CELLS // (d * _BLOCK_ROWS)) * _BLOCK_ROWS
+        if self.operand.in_place and np.isfortran(np.asarray(self.operand.values)):
+            rows = max(rows, _COLUMN_RUN)
         blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
         narrow, kind = np.ascontiguousarray(W, self.dtype), working_type(self.dtype, single=False)
         shapes = (k, d), (k,), (k, k) if with_scores else (0,)

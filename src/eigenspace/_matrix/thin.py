@@ -54,3 +54,12 @@ def add_combinations(coefficients: Array, many: Array, out: Array) -> Array:
         lambda span: kernel.multiply(many[:, span], out[:, span], small, True), columns, threads
     )
     return out
+
+
+def combinations(coefficients: Array, many: Array) -> Array:
+    """`coefficients @ many` in double precision, with products in the type of `many`."""
+    total = np.zeros((len(coefficients), many.shape[1]))
+    for rows in spans(0, len(many), kernel.SUMMED_ROWS):
+        part = np.zeros(total.shape, many.dtype)
+        total += add_combinations(coefficients[:, rows], many[rows], part)
+    return total

@@ -4,6 +4,8 @@
 
 #include "vector.h"
 
+#ifndef ES_BORROWS_KD_TILES
+
 enum { POINTS, NEAREST_CORNERS, FARTHEST_CORNERS }; /* what is measured */
 enum { SUMS = 8 };                                  /* of the reference's distance */
 enum { STEP = 8, VECTORS = STEP / F64_WIDTH };      /* lanes measured together */
@@ -211,21 +213,19 @@ typedef int32_t fan_i32 __attribute__((vector_size(4 * ES_KD_FAN), aligned(4), m
 ES_INLINE int filter_boxes(const es_kd_query *query, const float *boxes, double *gaps,
                            uint32_t *passed, int manhattan)
 {
-    enum { ACROSS = (ES_KD_FAN + F32_WIDTH - 1) / F32_WIDTH, CHILDREN = (1 << ES_KD_FAN) - 1 };
-    enum { BYTES = sizeof(float) * ES_KD_FAN / ACROSS }; /* a vector may be wider than a node */
+    enum { ACROSS = ES_KD_FAN / F32_WIDTH };
+    _Static_assert(ACROSS > 0, "a vector is no wider than a node");
     vf32 sums[ACROSS] = {{0}};
     _Pragma("GCC unroll 4") for (ptrdiff_t j = 0; j < query->d; j++, boxes += 2 * ES_KD_FAN)
         ES_UNROLL for (int i = 0; i < ACROSS; i++) {
             const vf32 q = splat_f32(query->singles[j]), zero = {0};
-            vf32 low = zero, high = zero;
-            memcpy(&low, boxes + i * F32_WIDTH, BYTES);
-            memcpy(&high, boxes + ES_KD_FAN + i * F32_WIDTH, BYTES);
+            const vf32 low = load_f32(boxes + i * F32_WIDTH), high = load_f32(boxes + ES_KD_FAN + i * F32_WIDTH);
             sums[i] = add_estimate(max_f32(max_f32(low - q, q - high), zero), sums[i], manhattan);
         }
     const float most = ceiling(query), shrink = 1 - margin(query);
     const float sure = (most < FLT_MAX ? most : FLT_MAX) * shrink * shrink * shrink - 2 * FLT_MIN;
     uint32_t possible = 0, certain = 0;
-    float low[ACROSS * F32_WIDTH];
+    float low[ES_KD_FAN];
     ES_UNROLL for (int i = 0; i < ACROSS; i++) {
         possible |= mask_at_most(sums[i], splat_f32(most)) << i * F32_WIDTH;
         certain |= mask_at_most(sums[i], splat_f32(sure)) << i * F32_WIDTH;
@@ -233,8 +233,8 @@ ES_INLINE int filter_boxes(const es_kd_query *query, const float *boxes, double 
     }
     for (int i = 0; i < ES_KD_FAN; i++)
         gaps[i] = low[i];
-    *passed = possible & CHILDREN;
-    return !((possible ^ certain) & CHILDREN);
+    *passed = possible;
+    return possible == certain;
 }
 
 ES_INLINE int32_t upper_bits(const double *p)
@@ -303,7 +303,7 @@ static uint32_t order(const es_kd_query *query, const char *boxes, const es_kd_c
  * below its own. The key is the distance's upper 32 bits; insertion settles any equal keys. */
 static void sort(es_kd_list list, ptrdiff_t count, es_kd_list out)
 {
-    enum { ROUND = F32_WIDTH > 8 ? F32_WIDTH : 8, ACROSS = ROUND / F32_WIDTH };
+    enum { ROUND = 8, ACROSS = ROUND / F32_WIDTH };
     int32_t keys[ES_KD_RANKED], places[ES_KD_RANKED];
     const int n = (int)count;
     for (int at = 0; at < n; at += ROUND)
@@ -355,3 +355,5 @@ static void sort(es_kd_list list, ptrdiff_t count, es_kd_list out)
 }
 
 const es_kd_tiles ES_KD_TILES = {touched, order, covered, scan, sort};
+
+#endif

@@ -3,7 +3,7 @@
  * A tile that overhangs an edge repeats the last row, so both copies compute the same values. */
 
 enum {
-    FEW = 4,  /* of the few rows, in a tile */
+    FEW = ES_ROWS, /* of the few rows, in a tile */
     MANY = 3, /* of the many rows in a tile of `inner`, and vectors in a tile of `combine` */
     INNER_STEPS = 256, /* terms that are summed in the working type */
 };
@@ -17,9 +17,15 @@ ES_INLINE double value_at(const real *row, ptrdiff_t p) { return read_value((con
 
 ES_INLINE double total_of(vsum v)
 {
-    ES_UNROLL for (int half = WIDTH / 2; half > 0; half /= 2)
-        ES_UNROLL for (int i = 0; i < half; i++) v[i] += v[i + half];
-    return v[0];
+    typedef real part __attribute__((vector_size(16)));
+    enum { PARTS = ES_VECTOR_BYTES / 16 };
+    part parts[PARTS];
+    memcpy(parts, &v, sizeof v);
+    ES_UNROLL for (int half = PARTS / 2; half > 0; half /= 2)
+        ES_UNROLL for (int i = 0; i < half; i++) parts[i] += parts[i + half];
+    ES_UNROLL for (int half = WIDTH / PARTS / 2; half > 0; half /= 2)
+        ES_UNROLL for (int i = 0; i < half; i++) parts[0][i] += parts[0][i + half];
+    return parts[0][0];
 }
 
 /* Columns `start` to `stop` of a tile, which fetches its share of the rows of the next. */
@@ -41,7 +47,8 @@ static void inner_tile(const es_thin *t, ptrdiff_t row, ptrdiff_t first, ptrdiff
             __builtin_prefetch((const void *)(ahead + i * stride), 0, 2);
         }
         ES_UNROLL for (int j = 0; j < FEW; j++) {
-            const vsum v = load_operand(w[j] + p);
+            vsum v = load_operand(w[j] + p);
+            ES_KEEP_IN_REGISTER(v);
             ES_UNROLL for (int i = 0; i < MANY; i++) sums[i][j] = add_products(lanes[i], v, sums[i][j]);
         }
     }

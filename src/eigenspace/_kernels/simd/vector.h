@@ -26,6 +26,11 @@ extern const es_reflect_tiles ES_REFLECT_TILES;
 extern const es_distance_tiles ES_DISTANCE_TILES;
 extern const es_code_tiles ES_CODE_TILES;
 
+/* Stops the compiler from loading a vector again for each of its uses, on a set where it would. */
+#ifndef ES_KEEP_IN_REGISTER
+#define ES_KEEP_IN_REGISTER(v)
+#endif
+
 ES_INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 /* x - 0 is x for every x, so these compile to a plain broadcast. */

@@ -15,9 +15,15 @@
 #define ES_DISTANCE_TILES es_avx512_distances
 #define ES_CODE_TILES es_avx512_codes
 #define ES_REFLECT_TILES es_avx512_reflect
-#define ES_KD_TILES es_avx512_kd
+/* A node of the k-d tree is half a vector here, and AVX2's tiles search it up to twice as fast. */
+#define ES_KD_TILES es_avx2_kd
+#define ES_BORROWS_KD_TILES
 
 #include "vector_types.h"
+
+#ifdef __AVX512F__ /* not when emulated */
+#define ES_KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
+#endif
 
 ES_INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 ES_INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm512_fmadd_pd(a, b, c); }
