@@ -8,5 +8,6 @@ def project(
     out: Array,
     scale: Array | None,
     offset: Array | None,
+    same_bits: bool = False,
 ) -> bool: ...
 def orient(rows: Array, tie: float) -> None: ...

@@ -6,6 +6,7 @@ place, unpacked and unpadded, and a caller who edits them is seen on the next ca
 
 from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
+from libc.string cimport memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, turned
@@ -51,6 +52,7 @@ cdef struct Job:
     es_panels panels
     double *totals      # [direction][lanes]
     ptrdiff_t lanes, depth
+    ptrdiff_t least_vectors
     bint streams_w      # whether it is `w`, not the data, that comes from memory
 
 
@@ -83,7 +85,7 @@ cdef void multiply_block(
         strip = 0
         while strip < job.panels.count:
             tile.b = job.panels.data + strip * job.panels.stride
-            tile.vectors = min(real.vectors, job.panels.count - strip)
+            tile.vectors = max(job.least_vectors, min(real.vectors, job.panels.count - strip))
             row, left = start, (stop - start + job.tiles.rows - 1) // job.tiles.rows
             while row < stop:
                 # Rows are shared evenly, since a tile of very few does not fill the pipelines.
@@ -151,11 +153,13 @@ cdef bint project_few(Job *job, const Operand *rows) noexcept nogil:
     return finite
 
 
-def project(operand, w, out, scale, offset):
+def project(operand, w, out, scale, offset, bint same_bits=False):
     """Set `out = operand @ w.T * scale + offset`, and return whether all of it is finite.
 
     The products, and the operand's shifts and scales, have the type of `w`. `out` is float32 or
-    float64; `scale` and `offset` are float64 or None.
+    float64; `scale` and `offset` are float64 or None. With `same_bits`, a row's result does not
+    depend on the rows beside it: plain dot products and tiles of one vector, which sum in other
+    orders, are not used.
     """
     cdef Pins pins = Pins()
     cdef Job job
@@ -175,7 +179,7 @@ def project(operand, w, out, scale, offset):
 
     cdef bint finite
     cdef ptrdiff_t width = job.real.width, strips, chunks
-    if n <= FEW_ROWS and job.w.lane_stride == job.real.size:
+    if n <= FEW_ROWS and job.w.lane_stride == job.real.size and not same_bits:
         job.panels.stride = width * job.real.size
         job.panels.data = pins.space(round_up(d, width) * job.real.size + (k + width) * 8)
         job.totals = <double *>(job.panels.data + round_up(d, width) * job.real.size)
@@ -193,9 +197,12 @@ def project(operand, w, out, scale, offset):
         strips = max(1, min(strips, DEPTH // max(job.depth, k)))
         if k * d * job.real.size > CACHED_BYTES:
             strips = SHARING_STRIPS
-    job.lanes = min(strips * job.real.vectors * width, round_up(n, width))
+    job.least_vectors = 1 + same_bits
+    job.lanes = min(strips * job.real.vectors * width, round_up(n, width) + same_bits * width)
     job.streams_w = n <= job.lanes and k > n
     job.panels = pins.panels(job.real, job.lanes, job.depth)
+    if same_bits:  # a tile may read one panel more than was packed
+        memset(job.panels.data, 0, job.panels.count * job.panels.stride)
     job.totals = <double *>pins.space(min(k, <ptrdiff_t>MOST_DIRECTIONS) * job.lanes * 8)
     with nogil:
         finite = project_tiled(&job)

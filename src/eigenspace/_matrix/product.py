@@ -29,10 +29,12 @@ def multiply(
     scale: Array | None = None,
     offset: Array | None = None,
     report: bool = False,
+    same_bits: bool = False,
 ) -> bool:
     """Set `out = operand @ Wᴴ * scale + offset`, with products in the type of `W`.
 
-    Returns whether all of it is finite. With `report`, the rows count as progress.
+    Returns whether all of it is finite. With `report`, the rows count as progress. With
+    `same_bits`, a real row gives the same bits in any batch.
     """
     (n, d), dtype = operand.values.shape, W.dtype
     if not out.size:
@@ -67,7 +69,7 @@ def multiply(
             finite.append(kernel.project(block, W, parts, scale, offset))
             target[:] = parts.view(target.dtype)
         else:
-            finite.append(kernel.project(block, W, target, scale, offset))
+            finite.append(kernel.project(block, W, target, scale, offset, same_bits))
         if report:
             advance(len(target))
 

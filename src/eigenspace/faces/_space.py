@@ -8,16 +8,13 @@ import numpy as np
 import scipy.linalg
 
 from .._base.cached import cached
-from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._input.arrays import raise_not_finite
-from .._kernels.projection import project
 from .._matrix.operand import FLOAT64, Operand
+from .._matrix.product import multiply
 from ..decomposition import PCA
 
 METHODS = ("eigen", "fisher")
-# Pixels that one thread centres at a time: 4 MB, and enough pictures to pay for packing the faces.
-_BLOCK_CELLS, _LEAST_BLOCK = 2**19, 32
 # A direction of the scores is real if it stands this many roundings above their norm.
 _RANK_ROUNDINGS = 64
 
@@ -100,23 +97,11 @@ def _scores(rows: Array, pca: PCA) -> Array:
 
 
 def _project(
-    rows: Array, directions: Array, mean: Array | float = 0, dtype: np.dtype[Any] = FLOAT64
+    rows: Array, directions: Array, mean: Array | None = None, dtype: np.dtype[Any] = FLOAT64
 ) -> Array:
-    """`(rows - mean) @ directions.T` from products in `dtype`, with the same bits in any batch.
-
-    The kernel's order of summation depends on a row's place in its first operand, and never on
-    the second. So the directions go first.
-    """
-    product, first = np.empty((len(rows), len(directions))), Operand(directions).ready(dtype)
-
-    def project_block(span: slice) -> None:
-        with np.errstate(all="ignore"):
-            centred = np.subtract(rows[span], mean, dtype=dtype, order="C")
-        project(first, centred, product[span].T, None, None)
-
-    blocks = spans(0, len(rows), max(_LEAST_BLOCK, _BLOCK_CELLS // rows.shape[1]))
-    run_tasks(project_block, blocks, threads_for(rows.size * len(directions)))
-    if not np.isfinite(product).all():
+    """`(rows - mean) @ directions.T` from products in `dtype`, with the same bits in any batch."""
+    product = np.empty((len(rows), len(directions)))
+    if not multiply(Operand(rows, mean), np.asarray(directions, dtype), product, same_bits=True):
         raise_not_finite(rows, name="images")
         raise ValueError("The pictures' values are so large that their scores overflow.")
     return product
