@@ -11,6 +11,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.rows cimport prefetch_row
 from eigenspace._kernels.split cimport select, sort_key
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
@@ -285,6 +286,28 @@ cdef class Probes:
                     nearest_cells(
                         cells, heads + i * width, self.home_count, self.homes + at * self.home_count
                     )
+
+    def take(self, Probes source, positions):
+        """In place of `fill`, copy the queries at these uint32 positions of another batch."""
+        cdef Pins pins = Pins()
+        cdef const uint32_t *at = <uint32_t *>pins.vector(positions, self.count, 4)
+        cdef ptrdiff_t count = self.count
+        with nogil:
+            gather(self.heads, source.heads, 4 * self.cells.head, at, count)
+            gather(self.tails, source.tails, 4 * self.cells.prefix_count, at, count)
+            gather(self.tail_words, source.tail_words, 4 * self.tail_stride, at, count)
+            gather(self.tail_terms, source.tail_terms, sizeof(es_probe), at, count)
+            gather(self.rows, source.rows, 2 * self.cells.padded, at, count)
+            gather(self.row_terms, source.row_terms, sizeof(WholeRow), at, count)
+
+
+cdef void gather(
+    void *out, const void *items, ptrdiff_t size, const uint32_t *at, ptrdiff_t count
+) noexcept nogil:
+    cdef ptrdiff_t i
+    for i in range(count if out else 0):
+        prefetch_row(<const char *>items + at[min(i + 4, count - 1)] * size, size)
+        memcpy(<char *>out + i * size, <const char *>items + at[i] * size, size)
 
 
 cdef void nearest_cells(

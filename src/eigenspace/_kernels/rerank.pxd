@@ -22,8 +22,8 @@ cdef class Reranker:
     cdef const int32_t *next_copy   # by row: the next equal row or -1; NULL if there are none
     cdef object checkpoint
     cdef ptrdiff_t query, effort
-    cdef readonly ptrdiff_t measured
     cdef bint in_bytes
+    cdef readonly ptrdiff_t measured  # apart from `effort`: as one vector, their updates stall
     cdef double *row                # `query` in float64
 
     cdef double measure(self, ptrdiff_t query, ptrdiff_t row) noexcept nogil

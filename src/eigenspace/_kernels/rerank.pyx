@@ -98,6 +98,7 @@ cdef class Reranker:
         The points are `rows[first:]`, or those from `first` on."""
         cdef uint64_t marks[ES_MOST_CELL >> 6]
         cdef uint32_t chosen[ES_MOST_CELL]
+        cdef double distances[ES_MOST_CELL]
         cdef ptrdiff_t wanted = self.results.missing(query) or self.results.wanted(), found = 0, i
         cdef uint64_t bits
         for i in range(count if self.allowed else 0):
@@ -117,7 +118,9 @@ cdef class Reranker:
             if i + AHEAD < found:
                 prefetch_point(self, chosen[i + AHEAD])
             if i >= 0:
-                self.offer(query, self.measure(query, chosen[i]), chosen[i])
+                distances[i] = self.measure(query, chosen[i])
+        for i in range(found):
+            self.offer(query, distances[i], chosen[i])
 
     cdef int spend(self, ptrdiff_t effort) except -1 nogil:
         self.effort += effort

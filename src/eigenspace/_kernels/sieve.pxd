@@ -45,7 +45,7 @@ cdef class Sieve:
     cdef readonly ptrdiff_t pairs, products, refined, passed
 
     cdef void set_limit(self, Member *member) noexcept nogil
-    cdef es_cell cell(self, ptrdiff_t number, ptrdiff_t prefix) noexcept nogil
+    cdef void describe(self, ptrdiff_t number, ptrdiff_t prefix, es_cell *cell) noexcept nogil
     cdef int sift_all(
         self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil

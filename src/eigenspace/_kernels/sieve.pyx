@@ -40,13 +40,12 @@ cdef float UNLIMITED = 1e36
 
 
 cdef class Sieve:
-    """One thread's state for the probes at these uint32 positions, its *members*."""
+    """One thread's state for a group of probes, its *members*."""
 
-    def __cinit__(self, Reranker reranker, Frame frame, Probes probes, positions):
+    def __cinit__(self, Reranker reranker, Frame frame, Probes probes):
         cdef Pins pins = Pins()
         cdef Cells cells = probes.cells
-        cdef ptrdiff_t count = len(positions), i
-        cdef const uint32_t *chosen = <uint32_t *>pins.vector(positions, count, 4)
+        cdef ptrdiff_t count = probes.count, i
         self.pins, self.cells, self.probes, self.frame = pins, cells, probes, frame
         self.reranker, self.tiles, self.count = reranker, cells.tiles, count
         self.least_step = least_step()
@@ -57,9 +56,7 @@ cdef class Sieve:
         i = 4 * ES_SIFTED * ES_RUN_WORDS * ((cells.head + ES_RUN - 1) // ES_RUN)
         self.words = <int32_t *>memset(pins.space(i), 0, i)
         for i in range(count):
-            self.members[i] = Member(
-                chosen[i], probes.numbers[chosen[i]], 0, cells.first_prefix, 0, 0
-            )
+            self.members[i] = Member(i, probes.numbers[i], 0, cells.first_prefix, 0, 0)
             self.set_limit(self.members + i)
 
     def limits(self, out):
@@ -75,22 +72,19 @@ cdef class Sieve:
             self.probes.reaches + member.probe, self.reranker.results.worst[member.query]
         )
 
-    cdef es_cell cell(self, ptrdiff_t number, ptrdiff_t prefix) noexcept nogil:
+    cdef void describe(self, ptrdiff_t number, ptrdiff_t prefix, es_cell *cell) noexcept nogil:
         cdef ptrdiff_t first = number * self.cells.size, at = prefix * self.cells.slots + first
-        cdef const float *limits = NULL
-        if self.point_limits:
-            limits = self.point_limits + first
-        return es_cell(
-            self.cells.codes + first // ES_STRIP * self.cells.stride, self.cells.steps + first,
-            self.cells.norms + at, self.cells.slacks + at,
-            limits, self.cells.stride,
-            min(self.cells.size, self.cells.slots - first), self.cells.prefixes[prefix].width,
-        )
+        cell.codes = self.cells.codes + first // ES_STRIP * self.cells.stride
+        cell.steps, cell.norms = self.cells.steps + first, self.cells.norms + at
+        cell.slacks, cell.stride = self.cells.slacks + at, self.cells.stride
+        cell.limits = self.point_limits + first if self.point_limits else NULL
+        cell.points = min(self.cells.size, self.cells.slots - first)
+        cell.width = self.cells.prefixes[prefix].width
 
     cdef int sift_all(
         self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil:
-        cdef ptrdiff_t at = 0, prefix, together, probe, i
+        cdef ptrdiff_t at = 0, prefix, together, i
         cdef ptrdiff_t size = self.cells.size, stride = self.cells.tail_stride
         cdef es_cell cell
         if self.cells.tail_codes and count * LINES_EACH * ES_CACHE_LINE > size * stride:
@@ -102,11 +96,12 @@ cdef class Sieve:
             prefix = self.members[active[at]].prefix
             if self.at_home:  # near a query whose limit has not settled, much passes
                 prefix = self.cells.prefix_count - 1
-            cell, together = self.cell(number, prefix), min(<ptrdiff_t>ES_SIFTED, count - at)
+            self.describe(number, prefix, &cell)
+            together = min(<ptrdiff_t>ES_SIFTED, count - at)
+            for i in range(at, at + together if self.at_home else 0):
+                expect_query(self, self.members[active[i]].query)
             for i in range(at + together, min(at + together + <ptrdiff_t>ES_SIFTED, count)):
-                probe = self.members[active[i]].probe
-                prefetch_row(self.probes.heads + probe * self.cells.head, 4 * cell.width)
-                prefetch(self.probes.tails + probe * self.cells.prefix_count)
+                prefetch_row(self.probes.heads + active[i] * self.cells.head, 4 * cell.width)
             self.bound(&cell, number, prefix, active + at, together)
             collect(self, &cell, number, prefix, active + at, together)
             at += together
@@ -150,7 +145,6 @@ cdef class Sieve:
         cdef Candidate *candidates = self.candidates
         cdef const uint32_t *order = self.cells.order
         cdef ptrdiff_t count = self.waiting, padded = self.cells.padded, kept = 0, i
-        cdef bint tightened = False, is_last
         self.waiting = 0
         if self.reranker.allowed:
             for i in range(count):
@@ -169,16 +163,8 @@ cdef class Sieve:
                     kept += 1
             self.reranker.spend(count * padded // 4)
             count = kept
-        for i in range(-AHEAD, count):
-            if i + AHEAD < count:
-                prefetch_point(self.reranker, order[candidates[i + AHEAD].slot])
-                expect(self, candidates[i + AHEAD])
-            if i >= 0:
-                tightened |= rerank(self, self.members + candidates[i].member, candidates[i].slot)
-                is_last = i + 1 == count or candidates[i + 1].member != candidates[i].member
-                if tightened and is_last:
-                    self.set_limit(self.members + candidates[i].member)
-                    tightened = False
+        for i in range((count + BATCH - 1) // BATCH):
+            rerank(self, candidates + i * BATCH, min(<ptrdiff_t>BATCH, count - i * BATCH))
         return self.reranker.spend(0)
 
 
@@ -301,16 +287,21 @@ cdef inline bint row_passes(Sieve self, Candidate candidate) noexcept nogil:
     return query.norm + point.norm - 2 * dot * query.step * point.step <= far * far
 
 
+cdef inline void expect_query(Sieve self, ptrdiff_t query) noexcept nogil:
+    prefetch_row(
+        self.reranker.queries.data + query * self.reranker.queries.stride,
+        self.reranker.queries.stride,
+    )
+    self.reranker.results.expect(query)
+
+
 cdef inline void expect(Sieve self, Candidate candidate) noexcept nogil:
-    """Prefetch what `rerank` needs besides the point."""
+    """Prefetch what `rerank` needs."""
     cdef ptrdiff_t query = self.members[candidate.member].query
+    prefetch_point(self.reranker, self.cells.order[candidate.slot])
     if query != self.expected:
         self.expected = query
-        prefetch_row(
-            self.reranker.queries.data + query * self.reranker.queries.stride,
-            self.reranker.queries.stride,
-        )
-        self.reranker.results.expect(query)
+        expect_query(self, query)
     if self.point_limits:
         self.reranker.results.expect(self.cells.order[candidate.slot])
         prefetch(self.point_reaches + candidate.slot)
@@ -323,19 +314,41 @@ cdef inline void prefetch_all(const void *start, ptrdiff_t size) noexcept nogil:
         prefetch(<const char *>start + line * ES_CACHE_LINE)
 
 
-cdef inline bint rerank(Sieve self, const Member *member, ptrdiff_t slot) noexcept nogil:
+cdef void rerank(Sieve self, const Candidate *candidates, ptrdiff_t count) noexcept nogil:
+    """All the distances come first, so that no mispredicted offer stops the next from starting."""
+    cdef double distances[BATCH]
+    cdef Member *member
+    cdef bint tightened = False
+    cdef ptrdiff_t i
+    for i in range(-AHEAD, count):
+        if i + AHEAD < count:
+            expect(self, candidates[i + AHEAD])
+        if i >= 0:
+            distances[i] = self.reranker.measure(
+                self.members[candidates[i].member].query, self.cells.order[candidates[i].slot]
+            )
+    for i in range(count):
+        member = self.members + candidates[i].member
+        tightened |= offer(self, member, candidates[i].slot, distances[i])
+        if tightened and (i + 1 == count or candidates[i + 1].member != candidates[i].member):
+            self.set_limit(member)
+            tightened = False
+
+
+cdef inline bint offer(
+    Sieve self, const Member *member, ptrdiff_t slot, double distance
+) noexcept nogil:
     """Return whether the query has kept the point."""
     cdef ptrdiff_t row = self.cells.order[slot], homes = self.probes.home_count
-    cdef bint for_query = True, for_point = False
     if self.point_limits:
-        for_query = not is_home(self, member, slot // self.cells.size)
-        for_point = not is_among(self.own_cell, self.point_homes + slot * homes, homes)
-        if not (for_query or for_point):
-            return False
-    cdef double distance = self.reranker.measure(member.query, row)
-    if for_point and self.reranker.offer(row, distance, member.query):
         # A limit that another thread's overwrites is only looser than it might be.
-        self.point_limits[slot] = self.frame.limit(
-            self.point_reaches + slot, self.reranker.results.worst[row]
-        )
-    return for_query and self.reranker.offer(member.query, distance, row)
+        if (
+            not is_among(self.own_cell, self.point_homes + slot * homes, homes)
+            and self.reranker.offer(row, distance, member.query)
+        ):
+            self.point_limits[slot] = self.frame.limit(
+                self.point_reaches + slot, self.reranker.results.worst[row]
+            )
+        if is_home(self, member, slot // self.cells.size):
+            return False
+    return self.reranker.offer(member.query, distance, row)

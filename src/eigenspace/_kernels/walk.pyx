@@ -124,7 +124,7 @@ cdef class Walk(Sieve):
         cdef uint64_t bits
         cdef float limit
         for home in range(count):
-            cell = self.cell(homes[home], prefix)
+            self.describe(homes[home], prefix, &cell)
             self.bound(&cell, homes[home], prefix, &i, 1)
             for j in range(cell.points):
                 bounds[home * size + j] = self.bounds[j]
@@ -217,15 +217,17 @@ cdef class Walk(Sieve):
         cdef Member *member
         if self.claimed and test_and_set(self.claimed + cell, 1):
             return 0
-        memset(starts, 0, sizeof(starts))
         for i in range(count):
             member = self.members + active[i]
-            if self.point_limits or not is_home(self, member, cell):
-                unseen[found] = active[i]
-                found += 1
-                starts[last - member.prefix + 1] += 1
-                if self.reranker.results.shared:
-                    self.set_limit(member)
+            unseen[found] = active[i]
+            found += self.point_limits != NULL or not is_home(self, member, cell)
+            if self.reranker.results.shared:
+                self.set_limit(member)
+        if not last:
+            return self.sift_all(cell, unseen, found)
+        memset(starts, 0, sizeof(starts))
+        for i in range(found):
+            starts[last - self.members[unseen[i]].prefix + 1] += 1
         for i in range(last):
             starts[i + 1] += starts[i]
         for i in range(found):

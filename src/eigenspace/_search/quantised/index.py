@@ -92,8 +92,8 @@ class QuantisedIndex:
 
         def offer(job: Job, results: Results) -> None:
             numbers = np.arange(len(job), dtype=np.uint32)
-            probes, _, _ = self._probes(job, numbers, self._home_table(job, len(job)), 1)
-            walks.append(self._walk(job, results, probes, numbers))
+            probes, _ = self._probes(job, numbers, self._home_table(job, len(job)), 1)
+            walks.append(self._walk(job, results, probes))
             walks[-1][0].visit_homes()
             walks[-1][0].visit_others()
 
@@ -148,22 +148,23 @@ class QuantisedIndex:
         if self._axes is not None:
             heads = build.rotate(centred, self._axes, self._head)
         probes.fill(0, centred, heads, True)
-        self._share_cells(job, results, probes, _FIRST, costs.threads(self.cost(1)))
+        self._share_cells(job, results, probes, 1, costs.threads(self.cost(1)))
 
     def _offer_batch(self, job: Job, results: Results, numbers: Array) -> None:
         count = len(numbers)
         threads = costs.threads(self.cost(count) + count * costs.selection(job.k, self.layout.d))
         homes = self._home_table(job, count)
-        probes, _, _ = self._probes(job, numbers, homes, threads)
-        positions = np.arange(count, dtype=np.uint32)
+        probes, reaches = self._probes(job, numbers, homes, threads)
         if count < _QUERIES_PER_THREAD * threads:
-            self._share_cells(job, results, probes, positions, threads)
+            self._share_cells(job, results, probes, count, threads)
             return
-        if homes.shape[1]:
-            positions = np.argsort(homes[:, 0], kind="stable").astype(np.uint32)
+        positions = np.argsort(homes[:, 0]) if homes.shape[1] else np.arange(count)
 
         def search(group: slice) -> None:
-            walk, reranker = self._walk(job, results, probes, positions[group])
+            at = positions[group].astype(np.uint32)
+            own = Probes(self._cells, numbers[at], reaches[at], homes[at])
+            own.take(probes, at)  # Side by side, they take fewer pages and cache lines.
+            walk, reranker = self._walk(job, results, own)
             walk.visit_homes()
             walk.visit_others()
             size = group.stop - group.start
@@ -174,10 +175,10 @@ class QuantisedIndex:
         run_tasks(search, spans(0, count, padded(-(-count // groups), 6)), threads)
 
     def _share_cells(
-        self, job: Job, results: Results, probes: Probes, positions: Array, threads: int
+        self, job: Job, results: Results, probes: Probes, count: int, threads: int
     ) -> None:
         """For queries too few to keep the threads busy."""
-        first = self._walk(job, results, probes, positions)
+        first = self._walk(job, results, probes)
         if threads == 1:
             first[0].visit_homes()
             first[0].visit_others()
@@ -186,7 +187,7 @@ class QuantisedIndex:
 
             def visit(thread: int) -> None:
                 """The homes have set a first limit by the time that the other threads are awake."""
-                walk = self._walk(job, results, probes, positions)[0] if thread else first[0]
+                walk = self._walk(job, results, probes)[0] if thread else first[0]
                 if not thread:
                     walk.visit_homes()
                 walk.visit_others(claimed)
@@ -194,8 +195,8 @@ class QuantisedIndex:
             run_tasks(visit, range(threads), threads)
             results.shared = False
         if self._axes is None:  # only a planner that may yet build a tree needs to know
-            self._count(*first, len(positions) / threads, len(positions) / _COUNTED / threads)
-        advance(len(positions))
+            self._count(*first, count / threads, count / _COUNTED / threads)
+        advance(count)
 
     def _takes_pairs_once(self, job: Job) -> bool:
         if self.points.metric.term != SQUARES or job.allowed is not None or self._cell_count < 2:
@@ -215,15 +216,15 @@ class QuantisedIndex:
         def settle(group: slice) -> None:
             own, found = group.start // cell, homes[group]
             found[:] = own
-            probes, reaches[group], positions = self._probes(job, self._order[group], found, 1)
+            probes, reaches[group] = self._probes(job, self._order[group], found, 1)
             found[(found != own).all(axis=1), -1] = own
-            walk, _ = self._walk(job, results, probes, positions)
+            walk, _ = self._walk(job, results, probes)
             walk.visit_homes()
             walk.limits(limits[group])
 
         def meet(group: slice) -> None:
-            probes, _, positions = self._probes(job, self._order[group], homes[group], 1, False)
-            walk, _ = self._walk(job, results, probes, positions)
+            probes, _ = self._probes(job, self._order[group], homes[group], 1, False)
+            walk, _ = self._walk(job, results, probes)
             walk.visit_later(group.start // cell, limits, reaches, homes)
             advance(group.stop - group.start)
 
@@ -245,8 +246,8 @@ class QuantisedIndex:
 
     def _probes(
         self, job: Job, numbers: Array, homes: Array, threads: int, find_homes: bool = True
-    ) -> tuple[Probes, Array, Array]:
-        """Those queries made ready, their reaches, and their positions."""
+    ) -> tuple[Probes, Array]:
+        """Those queries made ready, and their reaches."""
         layout, count = self.layout, len(numbers)
         reaches = np.empty((count, 2))
         probes = Probes(self._cells, numbers, reaches, homes)
@@ -260,12 +261,10 @@ class QuantisedIndex:
             probes.fill(span.start, centred, heads, find_homes and layout.rotated)
 
         run_tasks(fill, spans(0, count, build.rows_at_once(layout.d, 48)), threads)
-        return probes, reaches, np.arange(count, dtype=np.uint32)
+        return probes, reaches
 
-    def _walk(
-        self, job: Job, results: Results, probes: Probes, positions: Array
-    ) -> tuple[Walk, Reranker]:
+    def _walk(self, job: Job, results: Results, probes: Probes) -> tuple[Walk, Reranker]:
         reranker = Reranker(
             results, job.queries.rows, self.points.rows, job.allowed, self.next_copy, checkpoint
         )
-        return Walk(reranker, self._frame, probes, positions), reranker
+        return Walk(reranker, self._frame, probes), reranker
