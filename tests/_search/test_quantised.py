@@ -19,10 +19,10 @@ from eigenspace._search.quantised.layout import Layout
 from eigenspace._search.query import Nearest, Within
 
 
-def tree(d, widths, tail=0, cell=64, homes=2, whole_rows=False):
+def tree(d, widths, tail=0, cell=64, homes=2, whole_rows=False, block_boxes=False):
     """Its queries change prefix at the slightest cause."""
     rates = (0.02,) * len(widths), (0.2,) * len(widths)
-    return Layout(d, widths, 0, *rates, tail, cell, homes, whole_rows)
+    return Layout(d, widths, 0, *rates, tail, cell, homes, whole_rows, block_boxes)
 
 
 LAYOUTS = [
@@ -32,6 +32,8 @@ LAYOUTS = [
     tree(21, (16, 24), homes=1),
     tree(70, (16, 32), tail=32, cell=128, homes=3, whole_rows=True),
     tree(99, (16, 48), tail=84),
+    tree(5, (8,), cell=1024, homes=1, block_boxes=True),
+    tree(40, (16, 32), tail=24, cell=256, block_boxes=True),
 ]
 
 

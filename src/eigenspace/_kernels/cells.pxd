@@ -51,6 +51,7 @@ cdef class Cells:
     cdef ptrdiff_t levels, box_axes, centre_axes
     cdef ptrdiff_t children[MOST_LEVELS]      # of all the nodes of a level together
     cdef const float *boxes[MOST_LEVELS]      # [node][box_axes][2][ES_FAN]
+    cdef float *block_boxes                   # the same, of each cell's blocks; or NULL
     cdef const float *middles[MOST_LEVELS]    # [node][centre_axes][ES_FAN]
 
 

@@ -123,6 +123,29 @@ cdef void find_centre(
     find_mean(heads, width, keys, count - count // 8, centre)
 
 
+cdef void enclose(
+    Cells cells, ptrdiff_t slot, const float *heads, ptrdiff_t count, float *boxes
+) noexcept nogil:
+    """Find the box of the block that starts at `slot`, and widen its cell's to hold it."""
+    cdef float low[ES_LINE_FLOATS]
+    cdef float high[ES_LINE_FLOATS]
+    cdef ptrdiff_t axes = cells.box_axes, cell = slot // cells.size, i, j
+    cdef ptrdiff_t block = slot % cells.size // ES_BLOCK
+    cdef float *whole = boxes + cell * 2 * axes
+    memcpy(low, heads, sizeof(low))
+    memcpy(high, heads, sizeof(high))
+    for i in range(count):
+        for j in range(<ptrdiff_t>ES_LINE_FLOATS):
+            low[j] = min(low[j], heads[i * cells.head + j])
+            high[j] = max(high[j], heads[i * cells.head + j])
+    for j in range(axes):
+        whole[j] = min(whole[j], low[j]) if block else low[j]
+        whole[axes + j] = max(whole[axes + j], high[j]) if block else high[j]
+        if cells.block_boxes:
+            i = (cell * axes + j) * 2 * ES_FAN + block
+            cells.block_boxes[i], cells.block_boxes[i + ES_FAN] = low[j], high[j]
+
+
 @cython.final
 cdef class Cells:
     """`arrays` are those of `layout.shapes`; `fill` writes them unless they are loaded."""
@@ -160,6 +183,9 @@ cdef class Cells:
         self.rows = <int8_t *>pins.vector(arrays.get("rows"), count * self.padded, 1)
         self.row_terms = <WholeRow *>pins.vector(arrays.get("row_terms"), 4 * count, 4)
         self.box_axes, self.centre_axes = layout.box_axes, layout.centre_axes
+        self.block_boxes = <float *>pins.vector(
+            arrays.get("block_boxes"), self.cells * self.box_axes * 2 * ES_FAN, 4
+        )
 
     def set_tree(self, boxes, middles):
         """Each is a list of one float32 array for each level."""
@@ -190,7 +216,6 @@ cdef class Cells:
         cdef float tails[MOST_PREFIXES]
         cdef es_vector vector = es_vector(NULL, NULL, least_step())
         cdef ptrdiff_t i, j, slot, cell
-        cdef float *low
         cdef int32_t *words
         cdef const float *row
         with nogil:
@@ -198,17 +223,12 @@ cdef class Cells:
                 slot = start + i
                 cell = slot // self.size
                 vector.values, vector.centre = heads + i * width, self.centres + cell * self.head
-                if boxes:
-                    low = boxes + cell * 2 * axes
-                    if slot == cell * self.size:
-                        find_centre(
-                            vector.values, width, min(self.size, count - i), <float *>vector.centre
-                        )
-                        memcpy(low, vector.values, 4 * axes)
-                        memcpy(low + axes, vector.values, 4 * axes)
-                    for j in range(axes):
-                        low[j] = min(low[j], vector.values[j])
-                        low[axes + j] = max(low[axes + j], vector.values[j])
+                if boxes and slot == cell * self.size:
+                    find_centre(
+                        vector.values, width, min(self.size, count - i), <float *>vector.centre
+                    )
+                if boxes and slot % ES_BLOCK == 0:
+                    enclose(self, slot, vector.values, min(<ptrdiff_t>ES_BLOCK, count - i), boxes)
                 find_tails(self, vector.values, tails)
                 self.steps[slot] = self.tiles.encode_point(
                     &vector, self.prefixes, tails, self.prefix_count, <uint8_t *>work,

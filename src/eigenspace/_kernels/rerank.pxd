@@ -7,10 +7,6 @@ from eigenspace._kernels.ranking cimport Results
 from eigenspace._kernels.rows cimport Rows, prefetch_row
 from eigenspace._kernels.tiles cimport es_distance_tiles
 
-cdef enum:
-    # Rows between a prefetch and its use.
-    AHEAD = 4
-
 
 @cython.final
 cdef class Reranker:
@@ -27,11 +23,19 @@ cdef class Reranker:
     cdef double *row                # `query` in float64
 
     cdef double measure(self, ptrdiff_t query, ptrdiff_t row) noexcept nogil
+    cdef bint offer_all(
+        self, ptrdiff_t query, const uint32_t *rows, ptrdiff_t count, bint scattered
+    ) noexcept nogil
     cdef bint offer(self, ptrdiff_t query, double distance, ptrdiff_t row) noexcept nogil
     cdef void seed(
         self, ptrdiff_t query, float *bounds, ptrdiff_t count, const uint32_t *rows, ptrdiff_t first
     ) noexcept nogil
     cdef int spend(self, ptrdiff_t effort) except -1 nogil
+
+
+cdef float low_value(
+    const es_distance_tiles *tiles, const float *values, ptrdiff_t count, ptrdiff_t wanted
+) noexcept nogil
 
 
 cdef inline bint is_wanted(Reranker reranker, ptrdiff_t row) noexcept nogil:

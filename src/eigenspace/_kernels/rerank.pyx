@@ -5,12 +5,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from eigenspace._kernels.dispatch cimport current_tiles
-from eigenspace._kernels.split cimport select, sort_key
+from eigenspace._kernels.rows cimport PREFETCHED
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
     ES_MOST_CELL,
     ES_PRODUCTS,
+    ES_ROWS_AHEAD,
     ES_UINT8,
+    es_chosen,
     lowest_bit,
 )
 
@@ -26,6 +28,8 @@ cdef enum:
     OVERHEAD = 64
     # Bytes of points that stay in the second-level cache while every query visits them.
     SCANNED_BYTES = 131072
+    # Steps of a search for a quantile. Ties can make it take them all.
+    MOST_TRIALS = 24
 
 # The sum that a zero row has with any other under cosine: a distance of 1.
 cdef double ZERO_ROW_SUM = 2
@@ -56,20 +60,49 @@ cdef class Reranker:
         cdef const char *values = self.points.data + row * self.points.stride
         cdef ptrdiff_t width = self.points.width
         cdef int term = self.points.term
-        cdef double query_norm = 1, point_norm = 1, total
+        cdef double point_norm = 1, total
         self.measured += 1
         self.effort += width + OVERHEAD
         if self.in_bytes:
             return self.tiles.byte_distance(<uint8_t *>asked, <uint8_t *>values, width, term)
         if self.points.normalised:
-            query_norm, point_norm = self.queries.norms[query], self.points.norms[row]
-            if not query_norm or not point_norm:
+            point_norm = self.points.norms[row]
+            if not (self.queries.norms[query] and point_norm):
                 return ZERO_ROW_SUM
-        if query != self.query:
-            self.query = query
-            self.tiles.widen(asked, self.queries.type, width, query_norm, self.row)
-        total = self.tiles.distance(self.row, values, self.points.type, width, point_norm, term)
+        total = self.tiles.distance(
+            widened(self, query), values, self.points.type, width, point_norm, term
+        )
         return -total if term == ES_PRODUCTS else total
+
+    cdef bint offer_all(
+        self, ptrdiff_t query, const uint32_t *rows, ptrdiff_t count, bint scattered
+    ) noexcept nogil:
+        """Measure up to ES_MOST_CELL rows, and `offer` them. `scattered` ones are prefetched."""
+        cdef double sums[ES_MOST_CELL]
+        cdef const double *norms = self.points.norms if self.points.normalised else NULL
+        cdef ptrdiff_t fetched = min(self.points.stride, <ptrdiff_t>PREFETCHED) * scattered, i
+        cdef es_chosen chosen = es_chosen(
+            self.points.data, rows, norms, count, self.points.width, fetched, self.points.type,
+            self.points.term,
+        )
+        cdef bint kept = False
+        for i in range(min(count, <ptrdiff_t>ES_ROWS_AHEAD) * scattered):
+            prefetch_point(self, rows[i])
+        if self.in_bytes or (norms and not self.queries.norms[query]):
+            for i in range(count):
+                if scattered and i + ES_ROWS_AHEAD < count:
+                    prefetch_point(self, rows[i + ES_ROWS_AHEAD])
+                sums[i] = self.measure(query, rows[i])
+        else:
+            self.tiles.distances(widened(self, query), &chosen, sums)
+            self.measured += count
+            self.effort += count * (chosen.width + OVERHEAD)
+            for i in range(count if norms or chosen.term == ES_PRODUCTS else 0):
+                sums[i] = -sums[i] if not norms else sums[i] if norms[rows[i]] else ZERO_ROW_SUM
+        for i in range(count):
+            if sums[i] <= self.results.worst[query]:
+                kept |= self.offer(query, sums[i], rows[i])
+        return kept
 
     cdef bint offer(self, ptrdiff_t query, double distance, ptrdiff_t row) noexcept nogil:
         """Offer a row and its copies, those that are allowed. Return whether any was kept."""
@@ -98,13 +131,12 @@ cdef class Reranker:
         The points are `rows[first:]`, or those from `first` on."""
         cdef uint64_t marks[ES_MOST_CELL >> 6]
         cdef uint32_t chosen[ES_MOST_CELL]
-        cdef double distances[ES_MOST_CELL]
         cdef ptrdiff_t wanted = self.results.missing(query) or self.results.wanted(), found = 0, i
         cdef uint64_t bits
         for i in range(count if self.allowed else 0):
             if bounds[i] < INFINITY and not is_wanted(self, rows[first + i] if rows else first + i):
                 bounds[i] = INFINITY
-        self.tiles.mark(bounds, count, min(low_value(bounds, count, wanted), 3e38), marks)
+        self.tiles.mark(bounds, count, min(low_value(self.tiles, bounds, count, wanted), 3e38), marks)
         for i in range(count // ES_BLOCK):
             bits = marks[i]
             while bits:
@@ -114,13 +146,7 @@ cdef class Reranker:
                 found += 1
         for i in range(found if rows else 0):
             chosen[i] = rows[chosen[i]]
-        for i in range(-AHEAD, found):
-            if i + AHEAD < found:
-                prefetch_point(self, chosen[i + AHEAD])
-            if i >= 0:
-                distances[i] = self.measure(query, chosen[i])
-        for i in range(found):
-            self.offer(query, distances[i], chosen[i])
+        self.offer_all(query, chosen, found, True)
 
     cdef int spend(self, ptrdiff_t effort) except -1 nogil:
         self.effort += effort
@@ -135,41 +161,47 @@ cdef class Reranker:
     def measure_all(self, ptrdiff_t start, ptrdiff_t stop, numbers):
         """Offer the points with these uint32 numbers to queries `start:stop`, with no filter."""
         cdef Pins pins = Pins()
-        cdef ptrdiff_t count = len(numbers), first = 0, query, i
+        cdef ptrdiff_t count = len(numbers), first = 0, query
         cdef const uint32_t *rows = <uint32_t *>pins.vector(numbers, count, 4)
-        cdef ptrdiff_t run = SCANNED_BYTES // self.points.stride + 4
+        cdef ptrdiff_t run = min(SCANNED_BYTES // self.points.stride + 4, <ptrdiff_t>ES_MOST_CELL)
         with nogil:
             while first < count:
                 for query in range(start, stop):
-                    for i in range(first, min(first + run, count)):
-                        if query == start and i + 2 < count:
-                            prefetch_point(self, rows[i + 2])
-                        self.offer(query, self.measure(query, rows[i]), rows[i])
+                    self.offer_all(query, rows + first, min(run, count - first), query == start)
                     self.spend(0)
                 first += run
 
 
-cdef float low_value(const float *values, ptrdiff_t count, ptrdiff_t wanted) noexcept nogil:
-    """A value that at least `wanted` do not exceed, and seldom many more: it is chosen among the
-    minima of four times as many groups."""
-    cdef float minima[ES_MOST_CELL]
-    cdef uint64_t keys[ES_MOST_CELL]
-    cdef ptrdiff_t groups = 32, at, i
-    cdef uint64_t last = 0
+cdef inline const double *widened(Reranker self, ptrdiff_t query) noexcept nogil:
+    """The query in float64, normalised if the metric does that."""
+    if query != self.query:
+        self.query = query
+        self.tiles.widen(
+            self.queries.data + query * self.queries.stride, self.queries.type, self.queries.width,
+            self.queries.norms[query] if self.points.normalised else 1, self.row,
+        )
+    return self.row
+
+
+cdef float low_value(
+    const es_distance_tiles *tiles, const float *values, ptrdiff_t count, ptrdiff_t wanted
+) noexcept nogil:
+    """A value that at least `wanted` do not exceed, and seldom many more. For a few it is one of the
+    minima of three times as many groups, and for more it is found from those by bisection."""
     if wanted >= count:
         return INFINITY
-    while groups < 3 * wanted:
-        groups *= 2
-    groups = at = min(groups, count)
-    for i in range(groups):
-        minima[i] = values[i]
-    while at < count:
-        for i in range(min(groups, count - at)):
-            minima[i] = minima[i] if minima[i] < values[at + i] else values[at + i]
-        at += groups
-    for i in range(groups):
-        keys[i] = sort_key(minima[i], i)
-    select(keys, groups, wanted)
-    for i in range(wanted):
-        last = max(last, keys[i])
-    return minima[<uint32_t>last]
+    if 3 * wanted <= ES_BLOCK:
+        return tiles.ranked_minimum(values, count, 32 if 3 * wanted <= 32 else 64, wanted)
+    cdef float low = tiles.ranked_minimum(values, count, 32, 4), high = INFINITY
+    cdef float trial = tiles.ranked_minimum(values, count, 32, 24), step = trial - low
+    cdef ptrdiff_t within, _
+    for _ in range(MOST_TRIALS if 0 < step < INFINITY else 1):
+        within = tiles.mark(values, count, trial, NULL)
+        if within < wanted:
+            low, step = trial, 2 * step
+        else:
+            high = trial
+            if within <= wanted + wanted // 16:
+                break
+        trial = low + min(step, (high - low) / 2)
+    return high

@@ -14,12 +14,16 @@ from eigenspace._kernels.tiles cimport (
     ES_LINE_FLOATS,
     ES_PRODUCTS,
     ES_SQUARES,
+    es_chosen,
     es_type_size,
     round_up,
 )
 
 SQUARES, ABSOLUTES, PRODUCTS = ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS
 LINE_FLOATS = ES_LINE_FLOATS
+
+cdef enum:
+    MEASURED = 64  # rows in one call of the tile
 
 # Above every finite bound of a filter, and below the infinite bound of padding.
 cdef double NO_LIMIT = 1e37
@@ -54,21 +58,25 @@ cdef class Rows:
         cdef const double *centre = <double *>pins.vector(origin, self.width, 8)
         cdef bint divided = self.normalised and origin is not None
         cdef const es_distance_tiles *tiles = current_tiles().distances
-        cdef double squares, smallest = INFINITY, largest = 0
+        cdef double squares[MEASURED]
+        cdef double smallest = INFINITY, largest = 0
+        cdef es_chosen some = es_chosen(NULL, NULL, NULL, 0, self.width, 0, self.type, ES_SQUARES)
         cdef ptrdiff_t i
         if not centre:
             centre = <double *>memset(pins.space(8 * self.width), 0, 8 * self.width)
         with nogil:
-            for i in range(start, stop):
-                squares = tiles.distance(
-                    centre, self.data + i * self.stride, self.type, self.width,
-                    self.norms[i] if divided and self.norms[i] else 1, ES_SQUARES,
-                )
-                if norms:
-                    norms[i] = sqrt(squares)
-                smallest = min(smallest, squares)
-                if squares > largest or squares != squares:
-                    largest = squares
+            while start < stop:
+                some.points = self.data + start * self.stride
+                some.divisors = self.norms + start if divided else NULL
+                some.count = min(<ptrdiff_t>MEASURED, stop - start)
+                tiles.distances(centre, &some, squares)
+                for i in range(some.count):
+                    if norms:
+                        norms[start + i] = sqrt(squares[i])
+                    smallest = min(smallest, squares[i])
+                    if squares[i] > largest or squares[i] != squares[i]:
+                        largest = squares[i]
+                start += some.count
         return sqrt(smallest), sqrt(largest)
 
 

@@ -10,6 +10,7 @@ from eigenspace._kernels.tiles cimport ES_MOST_CELL, ES_SIFTED, es_cell, es_code
 
 cdef struct Member:
     uint32_t probe, query
+    uint32_t blocks        # of the present cell, that are in its reach
     float limit
     int prefix
     float scanned, passed  # at this prefix
@@ -31,6 +32,8 @@ cdef class Sieve:
     cdef bint at_home
     cdef Member *members
     cdef Candidate *candidates
+    cdef uint32_t *queue  # the members that enter a cell, in turn
+    cdef uint64_t *keys   # two for each member, to sort them by
     # What a tile takes and gives.
     cdef int32_t *words
     cdef es_probe sides[ES_SIFTED]
@@ -41,8 +44,9 @@ cdef class Sieve:
     cdef const Reach *point_reaches
     cdef const uint32_t *point_homes
     cdef ptrdiff_t own_cell
-    # Pairs that met in a tile, the sum of their widths, those refined, and those that passed.
-    cdef readonly ptrdiff_t pairs, products, refined, passed
+    # Queries encoded for a cell; pairs that met in a tile, and the sum of their widths; pairs that
+    # were refined, and that passed.
+    cdef readonly ptrdiff_t entries, pairs, products, refined, passed
 
     cdef void set_limit(self, Member *member) noexcept nogil
     cdef void describe(self, ptrdiff_t number, ptrdiff_t prefix, es_cell *cell) noexcept nogil

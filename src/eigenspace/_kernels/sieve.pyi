@@ -4,6 +4,7 @@ from eigenspace._kernels.rerank import Reranker
 from eigenspace._kernels.rows import Frame
 
 class Sieve:
+    entries: int
     pairs: int
     products: int
     refined: int

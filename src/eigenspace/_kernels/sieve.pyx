@@ -5,17 +5,21 @@ only if a lower bound on its distance is beyond the query's limit, which falls a
 found.
 """
 
-from libc.math cimport sqrtf
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int8_t
 from libc.string cimport memset
 
 from eigenspace._kernels.cells cimport WholeRow, least_step, tail_margin
-from eigenspace._kernels.rerank cimport AHEAD, is_wanted, prefetch_point
+from eigenspace._kernels.rerank cimport is_wanted, prefetch_point
 from eigenspace._kernels.rows cimport prefetch_row
+from eigenspace._kernels.split cimport sort_by_upper_half
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
     ES_BOUNDS,
     ES_CACHE_LINE,
+    ES_FAN,
+    ES_PRODUCTS,
+    ES_ROWS_AHEAD,
     ES_RUN,
     ES_RUN_WORDS,
     ES_STRIP,
@@ -50,13 +54,15 @@ cdef class Sieve:
         self.reranker, self.tiles, self.count = reranker, cells.tiles, count
         self.least_step = least_step()
         self.members = <Member *>pins.space(count * sizeof(Member))
+        self.keys = <uint64_t *>pins.space(20 * count)
+        self.queue = <uint32_t *>(self.keys + 2 * count)
         i = (BATCH + ES_SIFTED * cells.size) * sizeof(Candidate)
         self.candidates = <Candidate *>pins.space(i)
         self.bounds = <float *>pins.space(4 * ES_SIFTED * ES_BOUNDS)
         i = 4 * ES_SIFTED * ES_RUN_WORDS * ((cells.head + ES_RUN - 1) // ES_RUN)
         self.words = <int32_t *>memset(pins.space(i), 0, i)
         for i in range(count):
-            self.members[i] = Member(i, probes.numbers[i], 0, cells.first_prefix, 0, 0)
+            self.members[i] = Member(i, probes.numbers[i], 0, 0, cells.first_prefix, 0, 0)
             self.set_limit(self.members + i)
 
     def limits(self, out):
@@ -87,6 +93,7 @@ cdef class Sieve:
         cdef ptrdiff_t at = 0, prefix, together, i
         cdef ptrdiff_t size = self.cells.size, stride = self.cells.tail_stride
         cdef es_cell cell
+        count, active = line_up(self, number, active, count), self.queue
         if self.cells.tail_codes and count * LINES_EACH * ES_CACHE_LINE > size * stride:
             if stride <= ES_CACHE_LINE:  # `refine` fetches longer tails itself
                 prefetch_all(self.cells.tail_codes + number * size * stride, size * stride)
@@ -117,7 +124,7 @@ cdef class Sieve:
         cdef es_vector vectors[ES_SIFTED]
         cdef float tails[ES_SIFTED]
         cdef const Member *member
-        cdef ptrdiff_t head = self.cells.head, i
+        cdef ptrdiff_t head = self.cells.head, met = 0, i
         cdef ptrdiff_t skipped = cell.width - self.cells.prefixes[0].width
         for i in range(count):
             member = self.members + active[i]
@@ -126,7 +133,7 @@ cdef class Sieve:
                 self.least_step,
             )
             tails[i] = self.probes.tails[member.probe * self.cells.prefix_count + prefix]
-            self.sides[i].limit = member.limit
+            self.sides[i].limit, self.sides[i].blocks = member.limit, member.blocks
             if self.cells.tail_codes:  # for `refine`
                 prefetch(self.probes.tail_terms + member.probe)
                 prefetch_row(
@@ -136,15 +143,18 @@ cdef class Sieve:
             vectors, tails, count, self.cells.prefixes + prefix, self.words, self.sides
         )
         self.tiles.sift(cell, self.words, self.sides, count, self.marks, self.bounds)
-        self.pairs += count * cell.points
-        self.products += count * cell.points * cell.width
-        return self.reranker.spend(count * cell.points * cell.width // 16)
+        for i in range(count):
+            met += ES_BLOCK * count_bits(self.sides[i].blocks)
+        self.entries += count
+        self.pairs += met
+        self.products += met * cell.width
+        return self.reranker.spend(met * cell.width // 16)
 
     cdef int flush(self) except -1 nogil:
         """Take the candidates through the remaining steps."""
         cdef Candidate *candidates = self.candidates
         cdef const uint32_t *order = self.cells.order
-        cdef ptrdiff_t count = self.waiting, padded = self.cells.padded, kept = 0, i
+        cdef ptrdiff_t count = self.waiting, padded = self.cells.padded, kept = 0, slot, i
         self.waiting = 0
         if self.reranker.allowed:
             for i in range(count):
@@ -153,10 +163,11 @@ cdef class Sieve:
             count, kept = kept, 0
         self.passed += count
         if self.cells.rows:
-            for i in range(-AHEAD, count):
-                if i + AHEAD < count:
-                    prefetch(self.cells.row_terms + candidates[i + AHEAD].slot)
-                    prefetch_row(self.cells.rows + candidates[i + AHEAD].slot * padded, padded)
+            for i in range(-ES_ROWS_AHEAD, count):
+                if i + ES_ROWS_AHEAD < count:
+                    slot = candidates[i + ES_ROWS_AHEAD].slot
+                    prefetch(self.cells.row_terms + slot)
+                    prefetch_row(self.cells.rows + slot * padded, padded)
                 if i >= 0 and row_passes(self, candidates[i]):
                     prefetch(order + candidates[i].slot)
                     candidates[kept] = candidates[i]
@@ -168,24 +179,64 @@ cdef class Sieve:
         return self.reranker.spend(0)
 
 
+cdef inline uint32_t count_bits(uint32_t blocks) noexcept nogil:
+    """Of 16. These modules are built for processors that have no instruction for it."""
+    blocks -= blocks >> 1 & 0x5555
+    blocks = (blocks & 0x3333) + (blocks >> 2 & 0x3333)
+    blocks = (blocks + (blocks >> 4)) & 0x0f0f
+    return (blocks + (blocks >> 8)) & 31
+
+
+cdef ptrdiff_t line_up(
+    Sieve self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
+) noexcept nogil:
+    """Queue the members that reach any of a cell's blocks, and return how many they are. Those
+    that share a tile should want the same: so by prefix, the longest first, and then by blocks."""
+    cdef ptrdiff_t axes = self.cells.box_axes, size = self.cells.size, found = 0, i
+    cdef uint32_t every = (1 << min(size, self.cells.slots - number * size) // ES_BLOCK) - 1
+    # Boxes know nothing of the points' offsets, or of their limits.
+    cdef bint boxed = (
+        self.cells.block_boxes and self.frame.term != ES_PRODUCTS and not self.point_limits
+    )
+    cdef float distances[ES_FAN]
+    cdef Member *member
+    cdef uint64_t shortness
+    for i in range(count):
+        member = self.members + active[i]
+        member.blocks = every
+        if boxed:
+            member.blocks &= self.tiles.box_distances(
+                self.cells.block_boxes + number * axes * 2 * ES_FAN,
+                self.probes.heads + active[i] * self.cells.head, axes, member.limit, distances,
+            )
+        shortness = 0 if self.at_home else self.cells.prefix_count - member.prefix
+        self.keys[found] = (shortness << ES_FAN | member.blocks) << 32 | active[i]
+        found += member.blocks != 0
+    cdef const uint64_t *keys = sort_by_upper_half(self.keys, found, self.keys + self.count)
+    for i in range(found):
+        self.queue[i] = <uint32_t>keys[i]
+    return found
+
+
 cdef int collect(
     Sieve self, const es_cell *cell, ptrdiff_t number, ptrdiff_t prefix, const uint32_t *active,
     ptrdiff_t count,
 ) except -1 nogil:
     """List the points that have passed, and that their tails do not rule out."""
-    cdef ptrdiff_t first = number * self.cells.size, before, i
+    cdef ptrdiff_t first = number * self.cells.size, before, met, i
     cdef ptrdiff_t wanted = 0 if self.point_limits else self.reranker.results.wanted()
     cdef Member *member
     for i in range(count):
         member, before = self.members + active[i], self.waiting
+        met = ES_BLOCK * count_bits(self.sides[i].blocks)
         if not self.at_home:
-            adapt(self, member, prefix, cell.points, self.sides[i].marked)
+            adapt(self, member, prefix, met, self.sides[i].marked)
         if not self.sides[i].marked:
             continue
         if not (wanted and member.limit > UNLIMITED):
             list_passing(self, i, active[i], prefix, first, cell)
             # If most of a cell passes, the limit may be far too loose.
-            if not wanted or self.waiting - before <= max(cell.points // 2, 8 * wanted):
+            if not wanted or self.waiting - before <= max(met // 2, 8 * wanted):
                 continue
             self.waiting = before
         seed(self, i, member, first, cell.points)
@@ -216,7 +267,7 @@ cdef inline void refine(
         tails.slack, self.probes.tails[member.probe * self.cells.prefix_count + prefix], coded.slack
     )
     tails.threshold = (0 if cell.limits else member.limit) - self.sides[i].norm
-    self.tiles.refine(&tails, self.marks[i], cell.points // ES_BLOCK)
+    self.tiles.refine(&tails, self.marks[i], self.sides[i].blocks)
 
 
 cdef void seed(
@@ -224,6 +275,10 @@ cdef void seed(
 ) noexcept nogil:
     """Let the likeliest points set a limit, and mark the others that are within it."""
     cdef float *bounds = self.bounds + i * ES_BOUNDS
+    cdef ptrdiff_t block, j
+    for block in range(count // ES_BLOCK):
+        for j in range(0 if self.sides[i].blocks >> block & 1 else ES_BLOCK):
+            bounds[block * ES_BLOCK + j] = INFINITY
     self.reranker.seed(member.query, bounds, count, self.cells.order, first)
     self.set_limit(member)
     self.sides[i].marked = self.reranker.tiles.mark(
@@ -236,12 +291,13 @@ cdef void list_passing(
 ) noexcept nogil:
     cdef Candidate *out = self.candidates + self.waiting
     cdef ptrdiff_t block
-    cdef uint64_t bits
+    cdef uint64_t bits, blocks = self.sides[i].blocks
     if self.cells.tail_codes:
         self.refined += self.sides[i].marked
         refine(self, i, self.members + member, prefix, first, cell)
-    for block in range(cell.points // ES_BLOCK):
-        bits = self.marks[i][block]
+    while blocks:
+        block = lowest_bit(blocks)
+        bits, blocks = self.marks[i][block], blocks & (blocks - 1)
         while bits:
             out[0] = Candidate(member, first + block * ES_BLOCK + lowest_bit(bits))
             out += 1
@@ -317,16 +373,22 @@ cdef inline void prefetch_all(const void *start, ptrdiff_t size) noexcept nogil:
 cdef void rerank(Sieve self, const Candidate *candidates, ptrdiff_t count) noexcept nogil:
     """All the distances come first, so that no mispredicted offer stops the next from starting."""
     cdef double distances[BATCH]
-    cdef Member *member
-    cdef bint tightened = False
+    cdef uint32_t rows[BATCH]
+    cdef Member *member = self.members + candidates[0].member
+    cdef bint tightened = False, is_one_query = not self.point_limits
     cdef ptrdiff_t i
-    for i in range(-AHEAD, count):
-        if i + AHEAD < count:
-            expect(self, candidates[i + AHEAD])
+    for i in range(count):
+        rows[i] = self.cells.order[candidates[i].slot]
+        is_one_query &= candidates[i].member == candidates[0].member
+    if is_one_query:
+        if self.reranker.offer_all(member.query, rows, count, True):
+            self.set_limit(member)
+        return
+    for i in range(-ES_ROWS_AHEAD, count):
+        if i + ES_ROWS_AHEAD < count:
+            expect(self, candidates[i + ES_ROWS_AHEAD])
         if i >= 0:
-            distances[i] = self.reranker.measure(
-                self.members[candidates[i].member].query, self.cells.order[candidates[i].slot]
-            )
+            distances[i] = self.reranker.measure(self.members[candidates[i].member].query, rows[i])
     for i in range(count):
         member = self.members + candidates[i].member
         tightened |= offer(self, member, candidates[i].slot, distances[i])

@@ -12,3 +12,4 @@ cdef inline uint64_t sort_key(float value, uint32_t tag) noexcept nogil:
 
 
 cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogil
+cdef uint64_t *sort_by_upper_half(uint64_t *keys, ptrdiff_t count, uint64_t *spare) noexcept nogil

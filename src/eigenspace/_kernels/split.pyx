@@ -4,11 +4,16 @@ A range is split near its median, at a power of two of cells. So every cell but 
 and cells 16ʲi to 16ʲ(i + 1) always form a subtree: the tree needs no pointers.
 """
 
+from libc.string cimport memset
+
 from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.tiles cimport ES_LINE_FLOATS, ES_MOST_CELL
 
 cdef enum:
     # Points from which a range's widest axis is estimated.
     SAMPLED = 96
+    # Up to this many keys are sorted by insertion.
+    FEW = 20
 
 
 cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogil:
@@ -32,6 +37,56 @@ cdef void select(uint64_t *keys, ptrdiff_t count, ptrdiff_t first) noexcept nogi
             count = below
         else:
             keys, count, first = keys + below, count - below, first - below
+
+
+cdef uint64_t *sort_by_upper_half(uint64_t *keys, ptrdiff_t count, uint64_t *spare) noexcept nogil:
+    """A radix sort of the bytes that differ. Returns which of the two arrays has the result."""
+    cdef uint32_t starts[256]
+    cdef uint64_t key, differing = 0
+    cdef ptrdiff_t i, at, shift
+    for i in range(count):
+        key, at = keys[i], i
+        differing |= key ^ keys[0]
+        while count <= FEW and at and keys[at - 1] > key:
+            keys[at] = keys[at - 1]
+            at -= 1
+        keys[at] = key
+    for shift in range(32, 64 if count > FEW else 0, 8):
+        if differing >> shift & 255:
+            memset(starts, 0, sizeof(starts))
+            for i in range(count):
+                starts[keys[i] >> shift & 255] += 1
+            at = 0
+            for i in range(256):
+                starts[i], at = at, at + starts[i]
+            for i in range(count):
+                at = keys[i] >> shift & 255
+                spare[starts[at]] = keys[i]
+                starts[at] += 1
+            keys, spare = spare, keys
+    return keys
+
+
+cdef ptrdiff_t widest_in_cell(
+    const float *coordinates, ptrdiff_t axes, const uint32_t *order, ptrdiff_t count
+) noexcept nogil:
+    """By the plain variance of a sample, which is far quicker. An odd row spoils only its cell."""
+    cdef float totals[ES_LINE_FLOATS]
+    cdef float squares[ES_LINE_FLOATS]
+    cdef const float *first = coordinates + order[0] * axes
+    cdef const float *row
+    cdef ptrdiff_t axis, i, best = 0
+    memset(totals, 0, sizeof(totals))
+    memset(squares, 0, sizeof(squares))
+    for i in range(SAMPLED):
+        row = coordinates + order[i * count // SAMPLED] * axes
+        for axis in range(axes):
+            totals[axis] += row[axis] - first[axis]
+            squares[axis] += (row[axis] - first[axis]) * (row[axis] - first[axis])
+    for axis in range(axes):
+        squares[axis] -= totals[axis] * totals[axis] / <int>SAMPLED
+        best = axis if squares[axis] > squares[best] else best
+    return best
 
 
 cdef ptrdiff_t widest_axis(
@@ -67,7 +122,10 @@ cdef ptrdiff_t split_range(
         return count
     while 2 * left < count:
         left *= 2
-    axis = widest_axis(coordinates, axes, order, count)
+    if count <= ES_MOST_CELL:
+        axis = widest_in_cell(coordinates, axes, order, count)
+    else:
+        axis = widest_axis(coordinates, axes, order, count)
     for i in range(count):
         keys[i] = sort_key(coordinates[order[i] * axes + axis], order[i])
     select(keys, count, left)
@@ -86,6 +144,8 @@ def split(coordinates, order, ptrdiff_t cell, bint to_cells):
     """
     cdef Pins pins = Pins()
     cdef ptrdiff_t count = len(order), axes = coordinates.shape[1], left
+    if axes > ES_LINE_FLOATS:
+        raise ValueError(f"Cannot split on {axes} axes.")
     cdef const float *values = <float *>pins.vector(coordinates, 0, 4)
     cdef uint32_t *numbers = <uint32_t *>pins.vector(order, count, 4, True)
     cdef uint64_t *keys = <uint64_t *>pins.space(8 * count)

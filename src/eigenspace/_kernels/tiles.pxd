@@ -1,6 +1,6 @@
 # Declarations of simd/tiles.h, which documents them.
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
 
 cdef extern from "tiles.h" nogil:
@@ -8,6 +8,7 @@ cdef extern from "tiles.h" nogil:
         ES_FLOAT64, ES_FLOAT32, ES_FLOAT16, ES_UINT8, ES_INT8, ES_INT16, ES_UINT16, ES_BFLOAT16
         ES_MOST_ROWS, ES_REFLECTED, ES_BYTE_HEAD, ES_CACHE_LINE
         ES_SQUARES, ES_ABSOLUTES, ES_PRODUCTS, ES_LINE_FLOATS, ES_SCANNED_QUERIES, ES_SCANNED_POINTS
+        ES_ROWS_AHEAD
         ES_CODE_BIAS, ES_RUN, ES_STRIP, ES_BLOCK, ES_MOST_CELL, ES_SIFTED, ES_RUN_WORDS, ES_FAN
         ES_BOUNDS
 
@@ -91,8 +92,16 @@ cdef extern from "tiles.h" nogil:
         float *sums
         ptrdiff_t query_stride, point_stride, ld, count, bytes
 
+    ctypedef struct es_chosen:
+        const char *points
+        const uint32_t *rows
+        const double *divisors
+        ptrdiff_t count, width, fetched
+        int type, term
+
     ctypedef struct es_distance_tiles:
         double (*distance)(const double *, const char *, int, ptrdiff_t, double, int) nogil
+        void (*distances)(const double *, const es_chosen *, double *) nogil
         double (*byte_distance)(const uint8_t *, const uint8_t *, ptrdiff_t, int) nogil
         void (*widen)(const char *, int, ptrdiff_t, double, double *) nogil
         double (*centre)(const char *, int, ptrdiff_t, double, const es_frame *, float *) nogil
@@ -100,6 +109,7 @@ cdef extern from "tiles.h" nogil:
         void (*squared_gaps)(const es_gaps *) nogil
         void (*absolute_gaps)(const es_gaps *) nogil
         ptrdiff_t (*mark)(const float *, ptrdiff_t, float, uint64_t *) nogil
+        float (*ranked_minimum)(const float *, ptrdiff_t, int, int) nogil
 
     ctypedef struct es_vector:
         const float *values
@@ -112,6 +122,7 @@ cdef extern from "tiles.h" nogil:
 
     ctypedef struct es_probe:
         float step, norm, slack, limit
+        uint32_t blocks
         int marked
 
     ctypedef struct es_cell:
@@ -142,8 +153,8 @@ cdef extern from "tiles.h" nogil:
             const es_vector *, const float *, int, const es_prefix *, int32_t *, es_probe *
         ) nogil
         void (*sift)(const es_cell *, const int32_t *, es_probe *, int, void *, void *) nogil
-        void (*refine)(const es_tails *, uint64_t *, ptrdiff_t) nogil
-        void (*box_distances)(const float *, const float *, ptrdiff_t, float *) nogil
+        void (*refine)(const es_tails *, uint64_t *, uint32_t) nogil
+        uint32_t (*box_distances)(const float *, const float *, ptrdiff_t, float, float *) nogil
         void (*centre_distances)(const float *, const float *, ptrdiff_t, float *) nogil
         float (*largest)(const float *, ptrdiff_t) nogil
         int32_t (*round_row)(const float *, ptrdiff_t, float, int, void *, float *) nogil

@@ -1,6 +1,8 @@
 from eigenspace._base.types import Array
 from eigenspace._kernels.sieve import Sieve
 
+ALONE: int
+
 class Walk(Sieve):
     def visit_homes(self) -> None: ...
     def visit_others(self, claimed: Array | None = None) -> None: ...

@@ -9,14 +9,13 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport qsort
 from libc.string cimport memset
 
-from eigenspace._kernels.cells cimport MOST_HOMES, MOST_PREFIXES
 from eigenspace._kernels.operand cimport Pins
+from eigenspace._kernels.rerank cimport low_value
 from eigenspace._kernels.rows cimport Reach
 from eigenspace._kernels.sieve cimport Candidate, Member, Sieve, is_home
-from eigenspace._kernels.split cimport select, sort_key
+from eigenspace._kernels.split cimport sort_by_upper_half, sort_key
 from eigenspace._kernels.tiles cimport ES_BLOCK, ES_FAN, ES_PRODUCTS, es_cell, lowest_bit
 
 
@@ -25,37 +24,33 @@ cdef extern from * nogil:
 
 cdef enum:
     # From k = a cell's size over this, one cell gives a poor first limit.
-    ALONE = 8
-    # Bounds from which a quantile of all is estimated.
-    SAMPLED = 192
+    LONE_SHARE = 16
 
-
-cdef int compare_keys(const void *a, const void *b) noexcept nogil:
-    return ((<uint64_t *>a)[0] > (<uint64_t *>b)[0]) - ((<uint64_t *>a)[0] < (<uint64_t *>b)[0])
+ALONE = LONE_SHARE
 
 
 @cython.final
 cdef class Walk(Sieve):
     """One thread's search for a group of queries, which should be alike."""
 
-    cdef uint32_t *lists        # of members: two for `visit`, and one for each level and the root
+    cdef uint32_t *lists        # of members: one for a visit, and one for each level and the root
     cdef float *box_distances   # [level][member][ES_FAN]
     cdef uint8_t *claimed       # by cell, if several threads share the cells out
-    cdef float home_norms[MOST_HOMES]
 
     def __cinit__(self, *_):
         cdef ptrdiff_t i
-        self.lists = <uint32_t *>self.pins.space(4 * self.count * (self.cells.levels + 3))
+        self.lists = <uint32_t *>self.pins.space(4 * self.count * (self.cells.levels + 2))
         self.box_distances = <float *>self.pins.space(4 * self.count * self.cells.levels * ES_FAN)
         for i in range(self.count):
-            self.lists[2 * self.count + i] = i
+            self.lists[self.count + i] = i
 
     def visit_homes(self):
         """In a few rounds, the nearest first; or for a large k, one query at a time."""
         cdef Pins pins = Pins()
         cdef ptrdiff_t homes = self.probes.home_count, start = 0, i
-        cdef bint alone = homes > 1 and ALONE * self.reranker.results.wanted() >= self.cells.size
-        cdef char *work = pins.space(homes * (4 * self.cells.size if alone else 8 * self.count))
+        cdef ptrdiff_t wanted = self.reranker.results.wanted()
+        cdef bint alone = homes > 1 and LONE_SHARE * wanted >= self.cells.size
+        cdef char *work = pins.space(homes * (4 * self.cells.size if alone else 16 * self.count))
         self.at_home = True
         with nogil:
             for i in range(self.count if alone else 0):
@@ -74,9 +69,9 @@ cdef class Walk(Sieve):
         gap = 1 if cells < 3 else coprime(cells, cells * 8 // 13)
         with nogil:
             if self.cells.levels:
-                self.descend(self.cells.levels - 1, 0, self.lists + 2 * self.count, self.count)
+                self.descend(self.cells.levels - 1, 0, self.lists + self.count, self.count)
             for _ in range(0 if self.cells.levels else cells):
-                self.visit(cell, self.lists + 2 * self.count, self.count)
+                self.visit(cell, self.lists + self.count, self.count)
                 cell = (cell + gap) % cells
             self.flush()
 
@@ -90,13 +85,13 @@ cdef class Walk(Sieve):
         self.own_cell = own_cell
         with nogil:
             for cell in range(own_cell + 1, self.cells.cells):
-                self.visit(cell, self.lists + 2 * self.count, self.count)
+                self.visit(cell, self.lists + self.count, self.count)
             self.flush()
 
     cdef int visit_some_homes(
         self, uint64_t *keys, ptrdiff_t start, ptrdiff_t stop
     ) except -1 nogil:
-        cdef uint32_t *guests = self.lists + self.count
+        cdef uint32_t *guests = self.lists
         cdef const uint32_t *homes
         cdef ptrdiff_t total = 0, found = 0, i, j
         for i in range(self.count):
@@ -104,7 +99,7 @@ cdef class Walk(Sieve):
             for j in range(start, stop):
                 keys[total] = <uint64_t>homes[j] << 32 | i
                 total += 1
-        qsort(keys, total, 8, compare_keys)
+        keys = sort_by_upper_half(keys, total, keys + total)
         for i in range(total):
             guests[found] = <uint32_t>keys[i]
             found += 1
@@ -125,18 +120,17 @@ cdef class Walk(Sieve):
         cdef float limit
         for home in range(count):
             self.describe(homes[home], prefix, &cell)
+            member.blocks = (1 << cell.points // ES_BLOCK) - 1
             self.bound(&cell, homes[home], prefix, &i, 1)
             for j in range(cell.points):
-                bounds[home * size + j] = self.bounds[j]
+                bounds[home * size + j] = self.bounds[j] + self.sides[0].norm
             for j in range(cell.points, size):
                 bounds[home * size + j] = INFINITY
-            self.home_norms[home] = self.sides[0].norm
-        limit = self.likely_limit(bounds)
+        limit = low_value(self.reranker.tiles, bounds, count * size, self.reranker.results.wanted())
         for turn in range(2):
             for home in range(count):
                 self.reranker.tiles.mark(
-                    bounds + home * size, size,
-                    (member.limit if turn else min(limit, member.limit)) - self.home_norms[home],
+                    bounds + home * size, size, member.limit if turn else min(limit, member.limit),
                     self.marks[0],
                 )
                 for block in range(size // ES_BLOCK):
@@ -150,24 +144,6 @@ cdef class Walk(Sieve):
                 self.flush()
         return 0
 
-    cdef float likely_limit(self, const float *bounds) noexcept nogil:
-        """A value that about k of the homes' bounds are within."""
-        cdef uint64_t keys[SAMPLED]
-        cdef float values[SAMPLED]
-        cdef ptrdiff_t total = self.probes.home_count * self.cells.size, i, at
-        cdef ptrdiff_t rank = self.reranker.results.wanted() * SAMPLED // total + 3
-        cdef float limit = -INFINITY
-        if rank >= SAMPLED:
-            return INFINITY
-        for i in range(SAMPLED):
-            at = i * total // SAMPLED
-            values[i] = bounds[at] + self.home_norms[at // self.cells.size]
-            keys[i] = sort_key(values[i], i)
-        select(keys, SAMPLED, rank)
-        for i in range(rank):
-            limit = max(limit, values[<uint32_t>keys[i]])
-        return limit
-
     cdef int descend(
         self, ptrdiff_t level, ptrdiff_t node, const uint32_t *active, ptrdiff_t count
     ) except -1 nogil:
@@ -175,7 +151,7 @@ cdef class Walk(Sieve):
         cdef ptrdiff_t axes = self.cells.box_axes, i, j, child, found
         cdef ptrdiff_t children = min(<ptrdiff_t>ES_FAN, self.cells.children[level] - node * ES_FAN)
         cdef float *distances = self.box_distances + level * self.count * ES_FAN
-        cdef uint32_t *reaching = self.lists + (3 + level) * self.count
+        cdef uint32_t *reaching = self.lists + (2 + level) * self.count
         cdef float totals[ES_FAN]
         cdef uint64_t keys[ES_FAN]
         cdef uint64_t key
@@ -184,7 +160,7 @@ cdef class Walk(Sieve):
         for i in range(count):
             self.tiles.box_distances(
                 self.cells.boxes[level] + node * axes * 2 * ES_FAN,
-                self.probes.heads + self.members[active[i]].probe * self.cells.head, axes,
+                self.probes.heads + self.members[active[i]].probe * self.cells.head, axes, 0,
                 distances + i * ES_FAN,
             )
             for child in range(<ptrdiff_t>ES_FAN):
@@ -209,11 +185,9 @@ cdef class Walk(Sieve):
         return 0
 
     cdef int visit(self, ptrdiff_t cell, const uint32_t *active, ptrdiff_t count) except -1 nogil:
-        """Sift a cell for those queries that have not seen it, longer prefixes first."""
-        cdef ptrdiff_t starts[MOST_PREFIXES + 1]
+        """Sift a cell for those queries that have not seen it."""
         cdef uint32_t *unseen = self.lists
-        cdef uint32_t *ordered = self.lists + self.count
-        cdef ptrdiff_t found = 0, last = self.cells.prefix_count - 1, i, rank
+        cdef ptrdiff_t found = 0, i
         cdef Member *member
         if self.claimed and test_and_set(self.claimed + cell, 1):
             return 0
@@ -223,18 +197,7 @@ cdef class Walk(Sieve):
             found += self.point_limits != NULL or not is_home(self, member, cell)
             if self.reranker.results.shared:
                 self.set_limit(member)
-        if not last:
-            return self.sift_all(cell, unseen, found)
-        memset(starts, 0, sizeof(starts))
-        for i in range(found):
-            starts[last - self.members[unseen[i]].prefix + 1] += 1
-        for i in range(last):
-            starts[i + 1] += starts[i]
-        for i in range(found):
-            rank = last - self.members[unseen[i]].prefix
-            ordered[starts[rank]] = unseen[i]
-            starts[rank] += 1
-        return self.sift_all(cell, ordered, found)
+        return self.sift_all(cell, unseen, found)
 
 
 cdef ptrdiff_t coprime(ptrdiff_t count, ptrdiff_t start) noexcept:

@@ -17,6 +17,8 @@ FRAME_SETUP, CODES_SETUP, TREE_SETUP = 2.5e5, 3e5, 3e6
 PAIR = 0.5
 # Encoding a query for a cell, and reading its marks: for a query's first coordinates, and for each.
 ENTRY, ENTRY_COLUMN = 180, 1.2
+# Listing a cell's marks for their tails; and queueing a candidate, with its mispredicted branches.
+TAIL_ENTRY, CANDIDATE = 200, 120
 # Preparing a query, finding its first limit, and sorting its results.
 QUERY = 5000
 

@@ -198,7 +198,8 @@ def _is_sound(layout: Layout, d: int) -> bool:
     widths, whole = layout.widths, (layout.d, layout.first, layout.tail, layout.cell, layout.homes)
     return (
         all(type(number) is int for number in (*whole, *widths))
-        and type(layout.whole_rows) is bool
+        and type(layout.whole_rows) is type(layout.block_boxes) is bool
+        and (layout.rotated or not layout.block_boxes)
         and layout.d == d <= MOST_COLUMNS
         and 0 <= layout.first < len(widths) <= cells.PREFIXES
         and len(widths) == len(layout.lengthen) == len(layout.shorten)

@@ -59,7 +59,7 @@ static void new_query(const es_code_tiles *tiles, ptrdiff_t width, ptrdiff_t kin
         code[p] = ((const int8_t *)(words + p / ES_RUN * ES_SIFTED * ES_RUN_WORDS + 1))[p % ES_RUN];
         EXPECT(abs(code[p]) <= ES_LARGEST_CODE && fabs(values[p] / probe->step - code[p]) < 0.5001, 1);
     }
-    *probe = (es_probe){2, (float)draw(9), (float)draw(9), (float)draw(9), 0};
+    *probe = (es_probe){2, (float)draw(9), (float)draw(9), (float)draw(9), 0, 0};
 }
 
 static double dot(const int *a, const int *b, ptrdiff_t width)
@@ -88,10 +88,14 @@ static void check_sift(const es_code_tiles *tiles)
         FOR(i, count) new_query(tiles, width, (i + count) % 4, words + i * ES_RUN_WORDS, probes + i, query_codes[i]);
         uint64_t (*marks)[ES_MOST_CELL / ES_BLOCK] = space(ES_SIFTED * sizeof *marks);
         float (*bounds)[ES_BOUNDS] = space(ES_SIFTED * sizeof *bounds);
+        uint32_t asked[ES_SIFTED], any = 0;
+        const uint32_t most = (width + count) % 3 + 1;
+        FOR(i, count) any |= probes[i].blocks = asked[i] = most < 3 ? most : (uint32_t)i % 3 + 1;
         tiles->sift(&cell, words, probes, (int)count, marks, bounds);
         FOR(i, count) {
             int marked = 0;
-            FOR(x, POINTS) {
+            EXPECT((asked[i] & ~probes[i].blocks) | (probes[i].blocks & ~any), 0);
+            FOR(x, POINTS) if (probes[i].blocks >> x / ES_BLOCK & 1) {
                 const double limit = two_sided ? fmax(probes[i].limit, cell.limits[x]) : probes[i].limit;
                 const double product = probes[i].step * cell.steps[x] * dot(query_codes[i], point_codes[x], width);
                 const double bound = cell.norms[x] - 2 * (product + probes[i].slack * cell.slacks[x]);
@@ -120,10 +124,12 @@ static void check_refine(const es_code_tiles *tiles)
         uint64_t before[2] = {0}, *marks = space(sizeof before);
         FOR(x, POINTS) before[x / ES_BLOCK] |= (uint64_t)!draw((int)rarity) << x % ES_BLOCK;
         memcpy(marks, before, sizeof before);
-        tiles->refine(&tails, marks, 2);
+        const uint32_t blocks = kind ? (uint32_t)kind : 3;
+        tiles->refine(&tails, marks, blocks);
         FOR(x, POINTS) {
             const double product = 2 * tails.steps[x] * dot(query_codes[0], point_codes[x], width);
-            const int passes = tails.bounds[x] + 2 * (3 * tails.slacks[x] - product - 5 * tails.margins[x]) <= 7;
+            const int passes = !(blocks >> x / ES_BLOCK & 1) ||
+                               tails.bounds[x] + 2 * (3 * tails.slacks[x] - product - 5 * tails.margins[x]) <= 7;
             EXPECT(marks[x / ES_BLOCK] >> x % ES_BLOCK & 1, before[x / ES_BLOCK] >> x % ES_BLOCK & passes);
         }
         release();
@@ -143,8 +149,9 @@ static void check_nodes(const es_code_tiles *tiles)
             to_box[child] += gap * gap;
             to_centre[child] += powf(point[p] - centres[p * ES_FAN + child], 2);
         }
-        tiles->box_distances(boxes, point, axes, out);
+        const uint32_t within = tiles->box_distances(boxes, point, axes, to_box[3], out);
         FOR(child, ES_FAN) EXPECT(out[child], to_box[child]);
+        FOR(child, 32) EXPECT(within >> child & 1, child < ES_FAN && to_box[child] <= to_box[3]);
         tiles->centre_distances(centres, point, axes, out);
         FOR(child, ES_FAN) EXPECT(out[child], to_centre[child]);
         release();

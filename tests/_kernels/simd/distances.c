@@ -5,7 +5,7 @@
 #include "check.h"
 
 /* A new tile in the table needs a check here. */
-_Static_assert(sizeof(es_distance_tiles) == 8 * sizeof(void (*)(void)), "a tile has no check");
+_Static_assert(sizeof(es_distance_tiles) == 10 * sizeof(void (*)(void)), "a tile has no check");
 
 static int most_of(int type)
 {
@@ -41,6 +41,26 @@ static void check_rows(const es_distance_tiles *tiles)
             squares -= (double)out[j] * out[j];
         }
         EXPECT(squares, 0);
+        release();
+    }
+}
+
+static void check_chosen_rows(const es_distance_tiles *tiles)
+{
+    FOR(type, ES_BFLOAT16 + 1) EACH(width, 3, 19) EACH(count, 1, 9, 43) FOR(term, 3) FOR(numbered, 2) {
+        const char *points = numbers(count * width, (int)type, most_of((int)type));
+        double *query = space(8 * width), *divisors = space(8 * count), *out = space(8 * count);
+        uint32_t *rows = space(4 * count);
+        FOR(j, width) query[j] = draw(999) / 7.0;
+        FOR(i, count) rows[i] = (uint32_t)(numbered ? i * 5 % count : i), divisors[i] = (double)(i % 4);
+        const es_chosen chosen = {points, numbered ? rows : NULL, term == ES_SQUARES ? divisors : NULL,
+                                  count, width, numbered * width, (int)type, (int)term};
+        tiles->distances(query, &chosen, out);
+        FOR(i, count) {
+            const char *point = points + rows[i] * width * es_type_size((int)type);
+            const double divisor = chosen.divisors ? fmax(1, divisors[rows[i]]) : 1;
+            EXPECT(out[i], tiles->distance(query, point, (int)type, width, divisor, (int)term));
+        }
         release();
     }
 }
@@ -108,10 +128,31 @@ static void check_marks(const es_distance_tiles *tiles)
     release();
 }
 
+static void check_ranked_minima(const es_distance_tiles *tiles)
+{
+    EACH(count, 64, 192) EACH(groups, 32, 64) EACH(rank, 1, 10, groups) EACH(range, 4, 999) {
+        float *values = numbers(count, ES_FLOAT32, (int)range);
+        for (ptrdiff_t p = 5; p < count; p += groups)
+            values[p] = INFINITY, values[p + 1] = -INFINITY;
+        const float found = tiles->ranked_minimum(values, count, (int)groups, (int)rank);
+        int below = 0, at_most = 0;
+        FOR(group, groups) {
+            float least = INFINITY;
+            for (ptrdiff_t p = group; p < count; p += groups)
+                least = fminf(least, values[p]);
+            below += least < found, at_most += least <= found;
+        }
+        EXPECT(below < rank && rank <= at_most, 1);
+        release();
+    }
+}
+
 void check_distances(const es_distance_tiles *tiles)
 {
     check_rows(tiles);
+    check_chosen_rows(tiles);
     check_bytes(tiles);
     check_gaps(tiles);
     check_marks(tiles);
+    check_ranked_minima(tiles);
 }

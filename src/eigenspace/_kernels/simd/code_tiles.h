@@ -27,7 +27,7 @@ enum {
     ES_BOUNDS = 1040,   /* room for a query's bounds on a cell; the odd line spreads them over the cache */
     ES_SIFTED = 6,      /* queries that share the loads of a cell */
     ES_RUN_WORDS = 80,  /* of a query: the value that its sums start from, then a run, then padding */
-    ES_FAN = 16,        /* children of a node */
+    ES_FAN = 16,        /* children of a node, and the most blocks in a cell */
 };
 
 /* A vector to encode. `values` and `centre` are padded with zeros to ES_LINE_FLOATS. */
@@ -47,7 +47,8 @@ typedef struct {
  *     norm + point's norm - 2 (step * point's step * dot product + slack * point's slack) <= limit. */
 typedef struct {
     float step, norm, slack, limit;
-    int marked; /* how many points `sift` found to pass */
+    uint32_t blocks; /* a bit for each block of the cell that it must meet */
+    int marked;      /* how many points `sift` found to pass */
 } es_probe;
 
 /* The points' side. Padding has an infinite norm. */
@@ -75,20 +76,21 @@ typedef struct {
      * its norm and slack, `ld` apart, given its tail's squared norm. Returns the step. */
     float (*encode_point)(const es_vector *vector, const es_prefix *prefixes, const float *tails,
                           ptrdiff_t count, uint8_t *code, float *norms, float *slacks, ptrdiff_t ld);
-    /* For count <= ES_SIFTED queries, fills each probe up to its limit, and each one's row of `words`,
+    /* For count <= ES_SIFTED queries, fills each probe up to its slack, and each one's row of `words`,
      * which is [run][ES_SIFTED][ES_RUN_WORDS]. */
     void (*encode_queries)(const es_vector *vectors, const float *tails, int count, const es_prefix *prefix,
                            int32_t *words, es_probe *probes);
     /* marks[i][j] = a bit for each point of block j that passes with query i < count <= ES_SIFTED.
      * bounds[i][point] = the left side of the test, less the query's norm; and less the greater
-     * limit too, if the points have limits. */
+     * limit too, if the points have limits. Both are written only for the query's `blocks`, to which
+     * this may add those of the other queries. */
     void (*sift)(const es_cell *cell, const int32_t *words, es_probe *probes, int count,
                  uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS]);
-    /* Unmarks the points, of `blocks` blocks, whose bounds with their tails are above the threshold. */
-    void (*refine)(const es_tails *tails, uint64_t *marks, ptrdiff_t blocks);
+    /* Unmarks the points, in the given blocks, whose bounds with their tails are above the threshold. */
+    void (*refine)(const es_tails *tails, uint64_t *marks, uint32_t blocks);
     /* out[c] = squared distance from `point` to child c's box; `boxes` is [axes][2][ES_FAN],
-     * lows then highs. */
-    void (*box_distances)(const float *boxes, const float *point, ptrdiff_t axes, float *out);
+     * lows then highs. Returns a bit for each that is within the limit. */
+    uint32_t (*box_distances)(const float *boxes, const float *point, ptrdiff_t axes, float limit, float *out);
     /* The same to its centre; `centres` is [axes][ES_FAN]. */
     void (*centre_distances)(const float *centres, const float *point, ptrdiff_t axes, float *out);
     /* Whole rows, of a multiple of 64 values and at most 2^16. `round_row` writes values / step,

@@ -129,9 +129,10 @@ ES_INLINE ptrdiff_t place(ptrdiff_t stride, size_t j)
 }
 
 /* sums[i * vectors + j] = the dot products of query i and vector j of the points at `codes`.
- * The two counts are constants at each call, so the sums live in registers. */
+ * The two counts are constants at each call, so the sums live in registers. A lone query waits on
+ * memory, so it fetches the codes that are `ahead` bytes further on. */
 ES_INLINE void dot_products(const uint8_t *codes, ptrdiff_t stride, ptrdiff_t width,
-                            const int32_t *words, vi32 sums[], int queries, int vectors)
+                            const int32_t *words, vi32 sums[], int queries, int vectors, ptrdiff_t ahead)
 {
     volatile vi32 earlier[SUMS]; /* of long rows; volatile so that they take no registers */
     for (ptrdiff_t first = 0;; words += RUN_STRIDE) {
@@ -142,8 +143,8 @@ ES_INLINE void dot_products(const uint8_t *codes, ptrdiff_t stride, ptrdiff_t wi
             vi32 points[SUMS];
             ES_UNROLL for (int j = 0; j < vectors; j++) {
                 points[j] = load_i32(codes + place(stride, j));
-                if (queries == 1 && j * F32_WIDTH % ES_STRIP == 0) /* a lone query waits on memory */
-                    __builtin_prefetch(codes + place(stride, j) + ES_BLOCK / ES_STRIP * stride);
+                if (queries == 1 && j * F32_WIDTH % ES_STRIP == 0)
+                    __builtin_prefetch(codes + place(stride, j) + ahead);
             }
             ES_UNROLL for (int i = 0; i < queries; i++) {
                 const vi32 query = splat_pair(word + i * ES_RUN_WORDS);
@@ -174,10 +175,16 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
         sides[i].limit = splat_f32(probes[i].limit);
         sides[i].threshold = splat_f32((two_sided ? 0 : probes[i].limit) - probes[i].norm);
     }
-    for (size_t first = 0; first < (size_t)cell.points; first += vectors * F32_WIDTH) {
+    uint32_t blocks = probes->blocks;
+    for (size_t first = 0, stop = 0; first < stop || blocks; first += vectors * F32_WIDTH) {
+        if (first == stop) {
+            first = __builtin_ctz(blocks) * ES_BLOCK, stop = first + ES_BLOCK;
+            blocks &= blocks - 1;
+        }
+        const ptrdiff_t next = blocks ? __builtin_ctz(blocks) * ES_BLOCK : cell.points;
         vi32 sums[SUMS];
         dot_products(cell.codes + place(cell.stride, first / F32_WIDTH), cell.stride, cell.width, words, sums,
-                     queries, vectors);
+                     queries, vectors, (next + ES_BLOCK - (ptrdiff_t)stop) / ES_STRIP * cell.stride);
         uint64_t bits[ES_SIFTED] = {0};
         ES_UNROLL for (int j = 0; j < vectors; j++) {
             const size_t at = first + j * F32_WIDTH;
@@ -213,23 +220,30 @@ ES_INLINE void sift_any(const es_cell *cell, const int32_t *words, const es_prob
 static void sift(const es_cell *cell, const int32_t *words, es_probe *probes, int count,
                  uint64_t marks[][ES_MOST_CELL / ES_BLOCK], float bounds[][ES_BOUNDS])
 {
-    if (count >= FEWEST_SHARING)
+    if (count >= FEWEST_SHARING) {
+        uint32_t blocks = 0;
+        for (int i = 0; i < count; i++)
+            blocks |= probes[i].blocks;
+        for (int i = 0; i < count; i++)
+            probes[i].blocks = blocks;
         sift_any(cell, words, probes, marks, bounds, ES_SIFTED, ES_CODE_VECTORS);
+    }
     for (int i = 0; count < FEWEST_SHARING && i < count; i++)
         sift_any(cell, words + i * ES_RUN_WORDS, probes + i, marks + i, bounds + i, 1, LONE_VECTORS);
     for (int i = 0; i < count; i++) {
         int marked = 0;
-        for (ptrdiff_t block = 0; block < cell->points / ES_BLOCK; block++)
-            marked += __builtin_popcountll(marks[i][block]);
+        for (uint32_t blocks = probes[i].blocks; blocks; blocks &= blocks - 1)
+            marked += __builtin_popcountll(marks[i][__builtin_ctz(blocks)]);
         probes[i].marked = marked;
     }
 }
 
 /* Moves the marked points' numbers to `listed`, which has room for four more, and returns how many. */
-ES_INLINE ptrdiff_t list_marks(uint64_t *marks, ptrdiff_t blocks, uint32_t *listed)
+ES_INLINE ptrdiff_t list_marks(uint64_t *marks, uint32_t blocks, uint32_t *listed)
 {
     ptrdiff_t count = 0;
-    for (ptrdiff_t block = 0; block < blocks; block++) {
+    for (; blocks; blocks &= blocks - 1) {
+        const int block = __builtin_ctz(blocks);
         /* Four are listed whether or not they are there, which spares most mispredicted branches. */
         uint64_t bits = marks[block];
         volatile uint32_t *out = listed + count;
@@ -245,7 +259,7 @@ ES_INLINE ptrdiff_t list_marks(uint64_t *marks, ptrdiff_t blocks, uint32_t *list
 
 /* Dot products come first, four at a time, and then the tests: one long chain of dependent steps
  * for each point would leave the processor waiting. */
-static void refine(const es_tails *given, uint64_t *marks, ptrdiff_t blocks)
+static void refine(const es_tails *given, uint64_t *marks, uint32_t blocks)
 {
     enum { AHEAD = 12 }; /* points between a prefetch and its use */
     typedef int8_t bytes __attribute__((vector_size(ES_VECTOR_BYTES)));
@@ -300,15 +314,18 @@ ES_INLINE void child_distances(const float *children, const float *point, ptrdif
             vf32 gap = load_f32(children + j * F32_WIDTH) - x;
             if (boxed)
                 gap = max_f32(max_f32(gap, x - load_f32(children + j * F32_WIDTH + ES_FAN)), (vf32){0});
-            sums[j] += gap * gap;
+            sums[j] = fma_f32(gap, gap, sums[j]);
         }
     }
     ES_UNROLL for (int j = 0; j < ES_FAN / F32_WIDTH; j++) store_f32(out + j * F32_WIDTH, sums[j]);
 }
 
-static void box_distances(const float *boxes, const float *point, ptrdiff_t axes, float *out)
+static uint32_t box_distances(const float *boxes, const float *point, ptrdiff_t axes, float limit, float *out)
 {
+    uint32_t within = 0;
     child_distances(boxes, point, axes, out, 1);
+    ES_UNROLL for (int j = 0; j < ES_FAN; j += F32_WIDTH) within |= mask_at_most(load_f32(out + j), splat_f32(limit)) << j;
+    return within;
 }
 
 static void centre_distances(const float *centres, const float *point, ptrdiff_t axes, float *out)

@@ -49,8 +49,8 @@ ES_INLINE double load_one(int type, const char *p)
 }
 
 /* The build's -ffp-contract=off keeps the products and sums apart. */
-ES_INLINE double sum_terms(int type, const double *query, const char *point, ptrdiff_t count,
-                           double divisor, int divided, int term)
+ES_INLINE int sum_terms(int type, const double *query, const char *point, ptrdiff_t count,
+                        double divisor, int divided, int term, double *restrict lanes)
 {
     const ptrdiff_t size = es_type_size(type);
     vf64 sums[ACCUMULATORS / F64_WIDTH] = {{0}};
@@ -64,27 +64,74 @@ ES_INLINE double sum_terms(int type, const double *query, const char *point, ptr
                 term == ES_SQUARES ? gap * gap : term == ES_PRODUCTS ? q * x[j] : (vf64)((vu64)gap << 1 >> 1);
         }
     }
-    double lanes[ACCUMULATORS], total = 0;
-    memcpy(lanes, sums, sizeof lanes);
+    ES_UNROLL for (int j = 0; j < ACCUMULATORS / F64_WIDTH; j++) store_f64(lanes + j * F64_WIDTH, sums[j]);
     for (; p < count; p++) {
         const double x = load_one(type, point + p * size), gap = query[p] - (divided ? x / divisor : x);
         lanes[p % ACCUMULATORS] +=
             term == ES_SQUARES ? gap * gap : term == ES_PRODUCTS ? query[p] * x : __builtin_fabs(gap);
     }
-    ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[j];
-    return total;
+    return 0;
+}
+
+/* Fills the defining sum's accumulators. */
+__attribute__((noinline)) static void accumulate(const double *query, const char *point, int type,
+                                                 ptrdiff_t count, double divisor, int term, double *lanes)
+{
+    if (term == ES_PRODUCTS)
+        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_PRODUCTS, lanes);
+    else if (term == ES_ABSOLUTES)
+        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_ABSOLUTES, lanes);
+    else if (divisor != 1)
+        FOR_TYPE(type, sum_terms, query, point, count, divisor, 1, ES_SQUARES, lanes);
+    else
+        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_SQUARES, lanes);
 }
 
 static double distance(const double *query, const char *point, int type, ptrdiff_t count,
                        double divisor, int term)
 {
-    if (term == ES_PRODUCTS)
-        return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_PRODUCTS);
-    if (term == ES_ABSOLUTES)
-        return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_ABSOLUTES);
-    if (divisor != 1)
-        return FOR_TYPE(type, sum_terms, query, point, count, divisor, 1, ES_SQUARES);
-    return FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_SQUARES);
+    double lanes[ACCUMULATORS], total = 0;
+    accumulate(query, point, type, count, divisor, term, lanes);
+    ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[j];
+    return total;
+}
+
+/* Adding a row's accumulators in order is most of a short row's time, so here rows do that side by side. */
+static void distances(const double *query, const es_chosen *chosen, double *out)
+{
+    enum { TOGETHER = 32 };
+    const es_chosen c = *chosen;
+    const ptrdiff_t stride = c.width * es_type_size(c.type);
+    double lanes[TOGETHER][ACCUMULATORS];
+    for (ptrdiff_t first = 0; first < c.count; first += TOGETHER) {
+        const ptrdiff_t count = least(TOGETHER, c.count - first);
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const ptrdiff_t row = c.rows ? c.rows[first + i] : first + i;
+            if (c.fetched && first + i + ES_ROWS_AHEAD < c.count) {
+                const char *ahead = c.points + c.rows[first + i + ES_ROWS_AHEAD] * stride;
+                for (ptrdiff_t at = 0; at < c.fetched; at += ES_CACHE_LINE)
+                    __builtin_prefetch(ahead + at);
+                __builtin_prefetch(ahead + c.fetched - 1);
+            }
+            const double divisor = c.divisors && c.divisors[row] ? c.divisors[row] : 1;
+            accumulate(query, c.points + row * stride, c.type, c.width, divisor, c.term, lanes[i]);
+        }
+        ptrdiff_t i = 0;
+        for (; i + F64_WIDTH <= count; i += F64_WIDTH) {
+            vf64 total = {0}, v[F64_WIDTH];
+            ES_UNROLL for (int part = 0; part < ACCUMULATORS; part += F64_WIDTH) {
+                ES_UNROLL for (int j = 0; j < F64_WIDTH; j++) v[j] = load_f64(lanes[i + j] + part);
+                transpose_f64(v);
+                ES_UNROLL for (int j = 0; j < F64_WIDTH; j++) total += v[j];
+            }
+            store_f64(out + first + i, total);
+        }
+        for (; i < count; i++) {
+            double total = 0;
+            ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[i][j];
+            out[first + i] = total;
+        }
+    }
 }
 
 static double byte_distance(const uint8_t *query, const uint8_t *point, ptrdiff_t count, int term)
@@ -220,12 +267,45 @@ static ptrdiff_t mark(const float *values, ptrdiff_t count, float limit, uint64_
         uint64_t bits = 0;
         ES_UNROLL for (int j = 0; j < 64; j += F32_WIDTH)
             bits |= (uint64_t)mask_at_most(load_f32(values + p + j), splat_f32(limit)) << j;
-        marks[p / 64] = bits;
+        if (marks)
+            marks[p / 64] = bits;
         total += __builtin_popcountll(bits);
     }
     return total;
 }
 
+/* On negated values, as maxima. Counting how many are above each takes no branch. */
+ES_INLINE float rank_groups(const float *values, ptrdiff_t count, int groups, int rank)
+{
+    vf32 maxima[64 / F32_WIDTH];
+    vi32 above[64 / F32_WIDTH] = {{0}};
+    float each[64], result = __builtin_inff();
+    const int vectors = groups / F32_WIDTH;
+    ES_UNROLL for (int j = 0; j < vectors; j++) maxima[j] = -load_f32(values + j * F32_WIDTH);
+    for (ptrdiff_t p = groups; p < count; p += groups)
+        ES_UNROLL for (int j = 0; j < vectors; j++)
+            maxima[j] = max_f32(maxima[j], -load_f32(values + p + j * F32_WIDTH));
+    ES_UNROLL for (int j = 0; j < vectors; j++) store_f32(each + j * F32_WIDTH, maxima[j]);
+    for (int i = 0; i < groups; i++)
+        ES_UNROLL for (int j = 0; j < vectors; j++) above[j] -= splat_f32(each[i]) > maxima[j];
+    uint64_t leading = 0;
+    ES_UNROLL for (int j = 0; j < vectors; j++) {
+        const vf32 place = __builtin_convertvector(above[j], vf32);
+        leading |= (uint64_t)mask_at_most(place, splat_f32((float)(rank - 1))) << j * F32_WIDTH;
+    }
+    for (; leading; leading &= leading - 1) {
+        const float value = each[__builtin_ctzll(leading)];
+        result = value < result ? value : result;
+    }
+    return -result;
+}
+
+static float ranked_minimum(const float *values, ptrdiff_t count, int groups, int rank)
+{
+    return groups == 32 ? rank_groups(values, count, 32, rank) : rank_groups(values, count, 64, rank);
+}
+
 const es_distance_tiles ES_DISTANCE_TILES = {
-    distance, byte_distance, widen, centre, round_bytes, squared_gaps, absolute_gaps, mark,
+    distance, distances, byte_distance, widen, centre, round_bytes, squared_gaps, absolute_gaps,
+    mark, ranked_minimum,
 };

@@ -61,7 +61,7 @@ def _tree_order(
 
     def divide(part: Array) -> None:
         finished = len(part) <= _SPLIT_AT_ONCE
-        left = split(places, part, layout.cell, finished)
+        left = split(places, part, BLOCK if layout.block_boxes else layout.cell, finished)
         if not finished:
             parts.extend([part[:left], part[left:]])
 

@@ -11,7 +11,7 @@ from ..._kernels.cells import BLOCK, HOMES, Cells, Probes
 from ..._kernels.ranking import Results
 from ..._kernels.rerank import Reranker
 from ..._kernels.rows import SQUARES
-from ..._kernels.walk import Walk
+from ..._kernels.walk import ALONE, Walk
 from .. import costs
 from ..frame import Frame
 from ..jobs import Job
@@ -25,10 +25,14 @@ from .margins import code_margins, rotation_margin
 _BATCH_BYTES = 12 * 2**20
 # Queries that share a cell while it is in the cache, and the bytes that they may keep there.
 _GROUP, _GROUP_BYTES = 512, 2**19
+# A thread takes this many times longer to start on a group of queries than on other work.
+_BATCH_WAKING = 8
 # With fewer queries than this for each thread, the threads share out the cells instead.
 _QUERIES_PER_THREAD = 6
 # Taking each pair once forgoes the boxes, so it pays when they spare fewer pairs than this.
 _VISITED_FOR_PAIRS = 0.6
+# The fewest homes of a query that wants more neighbours than one cell gives well.
+_HOMES_FOR_MANY = 3
 # Points whose searches show how much the boxes spare.
 _PILOTS = 48
 # The estimates are those of about this many of the latest queries.
@@ -105,8 +109,8 @@ class QuantisedIndex:
     def _count(self, walk: Walk, reranker: Reranker, queries: float, weight: float) -> None:
         """Move the estimates towards what a walk took for so many queries."""
         layout, d = self.layout, self.layout.d
-        cycles = walk.products * (costs.product() + costs.ENTRY_COLUMN / layout.cell)
-        cycles += walk.pairs * (costs.PAIR + costs.ENTRY / layout.cell)
+        cycles = walk.products * costs.product() + walk.pairs * costs.PAIR
+        cycles += walk.entries * (costs.ENTRY + costs.ENTRY_COLUMN * layout.widths[layout.first])
         cycles += walk.refined * costs.tail(layout.tail)
         cycles += walk.passed * costs.whole_row(d) * layout.whole_rows
         in_bytes = self.points.values.dtype == np.uint8
@@ -152,7 +156,8 @@ class QuantisedIndex:
 
     def _offer_batch(self, job: Job, results: Results, numbers: Array) -> None:
         count = len(numbers)
-        threads = costs.threads(self.cost(count) + count * costs.selection(job.k, self.layout.d))
+        cycles = max(self.cost(count), count * costs.selection(job.k, self.layout.d))
+        threads = costs.threads(cycles / _BATCH_WAKING)
         homes = self._home_table(job, count)
         probes, reaches = self._probes(job, numbers, homes, threads)
         if count < _QUERIES_PER_THREAD * threads:
@@ -241,7 +246,9 @@ class QuantisedIndex:
 
     def _home_table(self, job: Job, count: int) -> Array:
         """Room for the homes of so many queries. They hold several times `k` points."""
-        homes = self.layout.homes + 4 * job.k // self.layout.cell * self.layout.rotated
+        homes, cell = self.layout.homes, self.layout.cell
+        if homes and ALONE * job.k >= cell:
+            homes = max(homes, _HOMES_FOR_MANY) + 4 * job.k // cell
         return np.empty((count, min(homes, HOMES, self._cell_count)), np.uint32)
 
     def _probes(

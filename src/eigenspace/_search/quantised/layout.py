@@ -4,20 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.cells import BLOCK, STRIP
+from ..._kernels.cells import BLOCK, FAN, LARGEST_CELL, STRIP
 from ..._kernels.rows import LINE_FLOATS
 
 # Axes that boxes bound, as later ones are too narrow ever to be split.
 _BOX_AXES = 16
-# The nearest cells are found on one axis for so many points in a cell, which keeps that step cheap.
-_POINTS_PER_CENTRE_AXIS = 16
+# Axes on which the nearest cells are found.
+_CENTRE_AXES = 64
 # What an index may take beyond its points and a float32 copy of them.
 SPARE_BYTES = 32e6
 # Beyond this many columns, the int8 row's sums could overflow int32.
 MOST_COLUMNS = 2**16
 # Beyond this many, 8-bit codes of unrotated rows let so much pass that an int8 row pays.
 _WIDEST_WITHOUT_ROWS = 1024
-_FLAT_CELL = 1024
 
 
 def padded(count: int, unit: int) -> int:
@@ -36,11 +35,12 @@ class Layout(NamedTuple):
     cell: int  # points in each
     homes: int  # cells that a query visits first; 0 for unrotated rows in no tree
     whole_rows: bool  # whether each row is also held in int8
+    block_boxes: bool = False  # whether a cell's points are ordered into blocks, each with a box
 
     @classmethod
     def flat(cls, d: int) -> "Layout":
         """The rows as they are, in the order given."""
-        return cls(d, (padded(d, 4),), 0, (1,), (0,), 0, _FLAT_CELL, 0, d > _WIDEST_WITHOUT_ROWS)
+        return cls(d, (padded(d, 4),), 0, (1,), (0,), 0, LARGEST_CELL, 0, d > _WIDEST_WITHOUT_ROWS)
 
     @property
     def rotated(self) -> bool:
@@ -78,13 +78,15 @@ class Layout(NamedTuple):
 
     @property
     def centre_axes(self) -> int:
-        return min(self.axes, self.cell // _POINTS_PER_CENTRE_AXIS) * self.rotated
+        """Where boxes tell cells apart, their axes are enough to find the nearest."""
+        return self.box_axes if self.block_boxes else min(self.axes, _CENTRE_AXES) * self.rotated
 
     @property
     def point_bytes(self) -> int:
         row = self.padded + 16 if self.whole_rows else 0
         tail = self.tail_stride + 4 * len(self.widths) + 4 if self.tail else 0
-        return self.stride // STRIP + 8 * len(self.widths) + 8 + tail + row
+        boxes = 8 * self.box_axes // BLOCK * self.block_boxes
+        return self.stride // STRIP + 8 * len(self.widths) + 8 + tail + row + boxes
 
     def shapes(self, count: int) -> dict[str, tuple[tuple[int, ...], type]]:
         """The arrays for so many points; _kernels/cells.pxd says what each holds."""
@@ -107,4 +109,6 @@ class Layout(NamedTuple):
         if self.rotated:
             shapes["axes"] = (self.axes, self.d), np.float32
             shapes["boxes"] = (cells, 2, self.box_axes), np.float32
+        if self.block_boxes:
+            shapes["block_boxes"] = (cells, self.box_axes, 2, FAN), np.float32
         return shapes

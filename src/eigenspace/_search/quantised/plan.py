@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.types import Array
-from ..._kernels.cells import PREFIXES, RUN
+from ..._kernels.cells import LARGEST_CELL, PREFIXES, RUN
 from ..._kernels.rows import LINE_FLOATS, SQUARES
 from ..._linalg.lapack import Eigensystem
 from ..._linalg.solvers import Request, solve
@@ -33,8 +33,11 @@ _TRIED = 2048
 _UNSPLIT_WIDTH = 5
 # While a search runs its limit is looser than at the end, and this many times more pairs pass.
 _LOOSENESS = 1.5
-# If boxes spare most pairs, small cells spare more; if not, large ones cost less to enter.
-_SMALL_CELL, _LARGE_CELL, _FEW_VISITED = 256, 1024, 0.5
+# Blocks get boxes if fewer than this share of them would be in reach. Queries that share a tile
+# also meet each other's blocks, which is as if a box held this many points.
+_FEW_VISITED, _BOXED_POINTS = 0.6, 128
+# In that case, a query enters cells that hold this many times the points that it meets.
+_ENTERED = 2
 # Where boxes spare few, a query's homes hold this share of the points, in at most so many cells.
 _HOME_SHARE, _MOST_HOMES = 1 / 32, 8
 # Up to this many columns, a candidate's exact distance is as quick as its int8 row.
@@ -137,29 +140,31 @@ def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, glance: 
     passing = _passing(sample, offsets, queries, limits, widths)
     visited = 1.0
     if points.metric.term == SQUARES:
-        visited = _share_visited(sample[:512, :16], queries[:, :16], limits, n // _SMALL_CELL)
-    cell = _SMALL_CELL if visited < _FEW_VISITED else _LARGE_CELL
-    homes = 3 if visited < _FEW_VISITED else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_HOMES))
-    # For each point, what each prefix costs in the tile.
-    heads = np.array(widths) * (costs.product() + costs.ENTRY_COLUMN / cell)
-    heads = visited * (heads + costs.PAIR + costs.ENTRY / cell)
+        visited = _share_visited(sample[:512, :16], queries[:, :16], limits, n // _BOXED_POINTS)
+    cell, boxed = LARGEST_CELL, visited < _FEW_VISITED
+    homes = 1 if boxed else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_HOMES))
+    # For each point: the cells entered, and what each prefix costs there and in the tile.
+    entries = min(1, _ENTERED * visited) / cell
+    heads = visited * (np.array(widths) * costs.product() + costs.PAIR)
+    heads += entries * (np.array(widths) * costs.ENTRY_COLUMN + costs.ENTRY)
 
     plans: list[Plan] = []
     for last, depth in enumerate(widths):
         wide = d > max(depth, _NARROW)
         whole_rows = wide and points.values.dtype != np.uint8
-        beyond = costs.whole_row(d) if wide else costs.rerank(d)
+        beyond = costs.whole_row(d) if wide else costs.rerank(d) + costs.CANDIDATE
         options = [(range(last + 1), np.full(last + 1, beyond), 0.0)]
         if shorter := [i for i in range(last) if depth - widths[i] <= RUN]:
             tails = np.array([costs.tail(depth - width) for width in widths[:last]])
-            options.append((range(shorter[0], last), tails[shorter], beyond * passing[last].mean()))
+            later = beyond * passing[last].mean() + entries * costs.TAIL_ENTRY
+            options.append((range(shorter[0], last), tails[shorter], later))
         for span, candidate, later in options:
             own = slice(span.start, span.stop)
             cycles = heads[own, None] + passing[own] * candidate[:, None]
             rates = passing[own].mean(axis=1) + 1 / n
             prefixes = _prefixes(widths[own], cycles, rates, candidate, trim=span.stop == last)
             tail = depth - prefixes[0][0] if span.stop == last else 0
-            layout = Layout(d, *prefixes, tail, cell, homes, whole_rows)
+            layout = Layout(d, *prefixes, tail, cell, homes, whole_rows, boxed)
             cost = n * (cycles.min(axis=0).mean() + later) + costs.projection(d, layout.axes)
             cost += homes * cell * layout.widths[-1] * costs.product() + costs.selection(10, d)
             if not plans or layout.point_bytes <= 3 * d + SPARE_BYTES / 2 / n:
@@ -178,6 +183,8 @@ def _prefixes(
     best = cycles.argmin(axis=0)
     stop = min(len(widths), int(best.max()) + 2) if trim else len(widths)
     chosen = list(range(max(0, int(best.min()) - (not trim)), stop))
+    if not trim:  # one that is nearly the whole head saves less than its looser bound costs
+        chosen = [i for i in chosen if not 0 < widths[-1] - widths[i] < LINE_FLOATS]
     while len(chosen) > PREFIXES:  # drop the one whose neighbours are closest
         gaps = [widths[b] / widths[a] for a, b in zip(chosen, chosen[2:], strict=False)]
         del chosen[1 + int(np.argmin(gaps))]
