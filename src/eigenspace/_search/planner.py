@@ -35,8 +35,8 @@ _WIDEST_FLAT = 4096
 _PILOTS, _PILOT_RESULTS = 24, 2**20
 # Finding that nothing better can be built may take this share of the work done meanwhile.
 _PLANNING_SHARE = 0.07
-# If a full plan takes no more than this share, it is made without a glance first.
-_THOROUGH_SHARE = 0.1
+# If a full plan takes at most this share more than a glance, it is made without one first.
+_THOROUGH_SHARE = 0.13
 # A tree must promise to save this share of the time, as its estimate is rough.
 _LEAST_GAIN = 0.1
 # After a tree was found not to help, the work must grow this many times before another look.
@@ -208,7 +208,7 @@ class Planner:
         """Build a tree of cells if a first look says that it would pay, or if it costs little."""
         (n, d), numbers, each = self._points.values.shape, self._distinct_rows()[0], self._each()
         planning = plan.cost(n, d, False)
-        glance = planning > _THOROUGH_SHARE * self._work
+        glance = planning - plan.cost(n, d, True) > _THOROUGH_SHARE * self._work
         best = plan.plan(self._points, numbers, frame, pilot, glance=glance)
         price = planning * glance + build.cost(best.layout, len(numbers))
         gain, was_narrow = 1 - best.cost / each, isinstance(self.strategy, NarrowTree)

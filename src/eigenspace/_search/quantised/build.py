@@ -38,7 +38,8 @@ def rows_at_once(d: int, unit: int = 1) -> int:
 
 def rotate(centred: Array, axes: Array, width: int) -> Array:
     """Padded rows on the given axes, padded in turn to `width`."""
-    out = np.zeros((len(centred), width), np.float32)
+    out = np.empty((len(centred), width), np.float32)
+    out[:, len(axes) :] = 0
     rows = centred[:, : axes.shape[1]], None, None, None, None
     projection.project(rows, axes, out[:, : len(axes)], None, None)
     return out

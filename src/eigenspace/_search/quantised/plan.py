@@ -8,9 +8,9 @@ from ..._base.types import Array
 from ..._kernels.cells import LARGEST_CELL, PREFIXES, RUN
 from ..._kernels.rows import LINE_FLOATS, SQUARES
 from ..._linalg.lapack import Eigensystem
-from ..._linalg.solvers import Request, solve
-from ..._matrix.dense import DenseMatrix
-from ..._matrix.operand import Operand
+from ..._linalg.orthogonal import cholesky_qr
+from ..._matrix.operand import FLOAT64, Operand
+from ..._matrix.product import combine
 from ..._matrix.scatter import scatter
 from .. import costs
 from ..frame import Frame
@@ -22,9 +22,11 @@ from .margins import usual_error
 _WIDTHS = 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 192, 224, 256, 320, 384, 448, 512
 # Rows that axes are found from, for the tree and for a first look. A flat spectrum shows only in
 # several rows a column, but wider rows than any head are first looked at in a few.
-_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_COLUMN, _GLANCE_PER_COLUMN = 384, 12288, 24, 6
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_PER_COLUMN, _GLANCE_PER_COLUMN = 384, 8192, 24, 6
 # Beyond this many columns a sample's eigenproblem is the size of the sample, so that stays small.
 _WIDE = 1536
+# An axis with less than this share of the first one's variance is lost in a Gram matrix's rounding.
+_LEAST_VARIANCE = 1e-13
 # Bytes that planning holds for each value of its sample.
 _SAMPLE_BYTES = 16
 # Points that bounds are tried on.
@@ -89,12 +91,14 @@ def principal_axes(points: Points, numbers: Array, frame: Frame, rows: int, coun
     d = points.values.shape[1]
     sample = _sample(points, numbers, frame, rows, 0)[0][:, :d]
     # Far-off rows would take the leading axes for themselves.
-    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=float))
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     sample /= np.maximum(lengths, 4 * np.median(lengths) or lengths.max() or 1)[:, None]
     if rows >= d:
         found = Eigensystem(scatter(Operand(sample), sample.dtype)).leading(count)[1]
     else:
-        found = solve(DenseMatrix(sample), Request(min(count, rows), ddof=0)).pairs.vectors
+        values, left = Eigensystem(scatter(Operand(sample.T), FLOAT64)).leading(count)
+        real = values > _LEAST_VARIANCE * values.max(initial=0)
+        found = cholesky_qr(combine(left[real] / np.sqrt(values[real, None]), Operand(sample)))
     return np.pad(found.astype(np.float32, order="C"), ((0, count - len(found)), (0, 0)))
 
 
