@@ -28,6 +28,7 @@ cdef class Sieve:
     cdef Reranker reranker
     cdef const es_code_tiles *tiles
     cdef ptrdiff_t count, waiting, expected
+    cdef ptrdiff_t wanted  # points that would give a query a limit; 0 if none may be seeded
     cdef float least_step
     cdef bint at_home
     cdef Member *members

@@ -52,7 +52,7 @@ cdef class Sieve:
         cdef ptrdiff_t count = probes.count, i
         self.pins, self.cells, self.probes, self.frame = pins, cells, probes, frame
         self.reranker, self.tiles, self.count = reranker, cells.tiles, count
-        self.least_step = least_step()
+        self.least_step, self.wanted = least_step(), reranker.results.wanted()
         self.members = <Member *>pins.space(count * sizeof(Member))
         self.keys = <uint64_t *>pins.space(20 * count)
         self.queue = <uint32_t *>(self.keys + 2 * count)
@@ -86,6 +86,7 @@ cdef class Sieve:
         cell.limits = self.point_limits + first if self.point_limits else NULL
         cell.points = min(self.cells.size, self.cells.slots - first)
         cell.width = self.cells.prefixes[prefix].width
+        cell.keeps_bounds = self.cells.tail_codes != NULL or self.at_home
 
     cdef int sift_all(
         self, ptrdiff_t number, const uint32_t *active, ptrdiff_t count
@@ -109,7 +110,13 @@ cdef class Sieve:
                 expect_query(self, self.members[active[i]].query)
             for i in range(at + together, min(at + together + <ptrdiff_t>ES_SIFTED, count)):
                 prefetch_row(self.probes.heads + active[i] * self.cells.head, 4 * cell.width)
+            cell.keeps_bounds |= self.members[active[at]].limit > UNLIMITED
             self.bound(&cell, number, prefix, active + at, together)
+            for i in range(0 if cell.keeps_bounds else together):
+                if needs_seed(self, i, self.members + active[at + i], self.sides[i].marked):
+                    cell.keeps_bounds = True
+                    self.bound(&cell, number, prefix, active + at, together)
+                    break
             collect(self, &cell, number, prefix, active + at, together)
             at += together
             if self.waiting >= BATCH:
@@ -218,13 +225,23 @@ cdef ptrdiff_t line_up(
     return found
 
 
+cdef inline bint needs_seed(
+    Sieve self, ptrdiff_t i, const Member *member, ptrdiff_t passing
+) noexcept nogil:
+    """Whether a query has no limit yet; or so much passes that its limit may be far too loose."""
+    if not (passing and self.wanted):
+        return False
+    return member.limit > UNLIMITED or (
+        passing > 8 * self.wanted and 2 * passing > ES_BLOCK * count_bits(self.sides[i].blocks)
+    )
+
+
 cdef int collect(
     Sieve self, const es_cell *cell, ptrdiff_t number, ptrdiff_t prefix, const uint32_t *active,
     ptrdiff_t count,
 ) except -1 nogil:
     """List the points that have passed, and that their tails do not rule out."""
     cdef ptrdiff_t first = number * self.cells.size, before, met, i
-    cdef ptrdiff_t wanted = 0 if self.point_limits else self.reranker.results.wanted()
     cdef Member *member
     for i in range(count):
         member, before = self.members + active[i], self.waiting
@@ -233,10 +250,9 @@ cdef int collect(
             adapt(self, member, prefix, met, self.sides[i].marked)
         if not self.sides[i].marked:
             continue
-        if not (wanted and member.limit > UNLIMITED):
+        if not (self.wanted and member.limit > UNLIMITED):
             list_passing(self, i, active[i], prefix, first, cell)
-            # If most of a cell passes, the limit may be far too loose.
-            if not wanted or self.waiting - before <= max(met // 2, 8 * wanted):
+            if not needs_seed(self, i, member, self.waiting - before):
                 continue
             self.waiting = before
         seed(self, i, member, first, cell.points)
@@ -291,17 +307,21 @@ cdef void list_passing(
 ) noexcept nogil:
     cdef Candidate *out = self.candidates + self.waiting
     cdef ptrdiff_t block
-    cdef uint64_t bits, blocks = self.sides[i].blocks
+    cdef uint64_t bits, blocks
     if self.cells.tail_codes:
         self.refined += self.sides[i].marked
         refine(self, i, self.members + member, prefix, first, cell)
+    blocks = 0
+    for block in range(<ptrdiff_t>ES_FAN):  # A branch on each would often be mispredicted.
+        blocks |= <uint64_t>(self.marks[i][block] != 0) << block
+    blocks &= self.sides[i].blocks
     while blocks:
         block = lowest_bit(blocks)
-        bits, blocks = self.marks[i][block], blocks & (blocks - 1)
-        while bits:
-            out[0] = Candidate(member, first + block * ES_BLOCK + lowest_bit(bits))
-            out += 1
-            bits &= bits - 1
+        bits = self.marks[i][block]
+        out[0] = Candidate(member, first + block * ES_BLOCK + lowest_bit(bits))
+        out += 1
+        self.marks[i][block] = bits = bits & (bits - 1)
+        blocks &= blocks - (bits == 0)
     self.waiting = out - self.candidates
 
 

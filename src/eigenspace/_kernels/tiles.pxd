@@ -132,6 +132,7 @@ cdef extern from "tiles.h" nogil:
         const float *slacks
         const float *limits
         ptrdiff_t stride, points, width
+        bint keeps_bounds
 
     ctypedef struct es_tails:
         const int8_t *query

@@ -48,8 +48,7 @@ cdef class Walk(Sieve):
         """In a few rounds, the nearest first; or for a large k, one query at a time."""
         cdef Pins pins = Pins()
         cdef ptrdiff_t homes = self.probes.home_count, start = 0, i
-        cdef ptrdiff_t wanted = self.reranker.results.wanted()
-        cdef bint alone = homes > 1 and LONE_SHARE * wanted >= self.cells.size
+        cdef bint alone = homes > 1 and LONE_SHARE * self.wanted >= self.cells.size
         cdef char *work = pins.space(homes * (4 * self.cells.size if alone else 16 * self.count))
         self.at_home = True
         with nogil:
@@ -82,7 +81,7 @@ cdef class Walk(Sieve):
         self.point_limits = <float *>self.pins.vector(limits, slots, 4, True)
         self.point_reaches = <Reach *>self.pins.vector(reaches, 2 * count, 8)
         self.point_homes = <uint32_t *>self.pins.vector(homes, count * self.probes.home_count, 4)
-        self.own_cell = own_cell
+        self.own_cell, self.wanted = own_cell, 0
         with nogil:
             for cell in range(own_cell + 1, self.cells.cells):
                 self.visit(cell, self.lists + self.count, self.count)
@@ -126,7 +125,7 @@ cdef class Walk(Sieve):
                 bounds[home * size + j] = self.bounds[j] + self.sides[0].norm
             for j in range(cell.points, size):
                 bounds[home * size + j] = INFINITY
-        limit = low_value(self.reranker.tiles, bounds, count * size, self.reranker.results.wanted())
+        limit = low_value(self.reranker.tiles, bounds, count * size, self.wanted)
         for turn in range(2):
             for home in range(count):
                 self.reranker.tiles.mark(

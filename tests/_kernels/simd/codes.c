@@ -82,7 +82,7 @@ static void check_sift(const es_code_tiles *tiles)
         }
         const es_cell cell = {codes, numbers(POINTS, ES_FLOAT32, 3), numbers(POINTS, ES_FLOAT32, 99),
                               numbers(POINTS, ES_FLOAT32, 9), two_sided ? numbers(POINTS, ES_FLOAT32, 99) : NULL,
-                              stride, POINTS, width};
+                              stride, POINTS, width, count != 2 + two_sided};
         int32_t *words = space(4 * ES_SIFTED * ES_RUN_WORDS * ((width + ES_RUN - 1) / ES_RUN));
         es_probe probes[ES_SIFTED] = {{0}};
         FOR(i, count) new_query(tiles, width, (i + count) % 4, words + i * ES_RUN_WORDS, probes + i, query_codes[i]);
@@ -99,7 +99,8 @@ static void check_sift(const es_code_tiles *tiles)
                 const double limit = two_sided ? fmax(probes[i].limit, cell.limits[x]) : probes[i].limit;
                 const double product = probes[i].step * cell.steps[x] * dot(query_codes[i], point_codes[x], width);
                 const double bound = cell.norms[x] - 2 * (product + probes[i].slack * cell.slacks[x]);
-                EXPECT(bounds[i][x], two_sided ? bound - limit : bound);
+                if (cell.keeps_bounds)
+                    EXPECT(bounds[i][x], two_sided ? bound - limit : bound);
                 EXPECT(marks[i][x / ES_BLOCK] >> x % ES_BLOCK & 1, probes[i].norm + bound <= limit);
                 marked += probes[i].norm + bound <= limit;
             }

@@ -57,6 +57,7 @@ typedef struct {
     const float *steps, *norms, *slacks;
     const float *limits;  /* if not NULL, a pair also passes within the point's own limit */
     ptrdiff_t stride, points, width;
+    int keeps_bounds;     /* if not, `sift` writes no bounds, which saves short codes a quarter of its time */
 } es_cell;
 
 /* The tails of a query and of a cell's points as codes, row by row, within one run. They take the

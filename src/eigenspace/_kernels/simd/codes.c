@@ -8,6 +8,9 @@ enum {
     RUN_STRIDE = ES_SIFTED * ES_RUN_WORDS,
 };
 
+/* Unrolled whole, or the sums would be kept in memory. */
+#define EACH_SUM(i) _Pragma("GCC unroll 32") for (int i = 0; i < queries * vectors; i++)
+
 /* Rounding adds at most half the root of a half run's length, 5.7, to this norm. */
 #define HALF_NORM 175.0f
 
@@ -153,13 +156,13 @@ ES_INLINE void dot_products(const uint8_t *codes, ptrdiff_t stride, ptrdiff_t wi
             }
             codes += 4 * ES_STRIP;
         } while (++word < end);
-        ES_UNROLL for (int i = 0; i < queries * vectors; i++) sums[i] = total_of_sums(sums[i]);
+        EACH_SUM(i) sums[i] = total_of_sums(sums[i]);
         if (__builtin_expect(first > 0, 0)) {
-            ES_UNROLL for (int i = 0; i < queries * vectors; i++) sums[i] += earlier[i];
+            EACH_SUM(i) sums[i] += earlier[i];
         }
         if (__builtin_expect((first += ES_RUN) >= width, 1))
             return;
-        ES_UNROLL for (int i = 0; i < queries * vectors; i++) earlier[i] = sums[i];
+        EACH_SUM(i) earlier[i] = sums[i];
     }
 }
 
@@ -194,7 +197,8 @@ ES_INLINE void sift_cell(const es_cell *given, const int32_t *words, const es_pr
                 const vf32 dot = __builtin_convertvector(sums[i * vectors + j], vf32) * step;
                 vf32 bound = two_sided ? norm - max_f32(limit, sides[i].limit) : norm;
                 bound = fma_f32(dot, sides[i].step, fma_f32(slack, sides[i].slack, bound));
-                store_f32(bounds[i] + at, bound);
+                if (cell.keeps_bounds)
+                    store_f32(bounds[i] + at, bound);
                 const uint32_t mask = mask_at_most(bound, sides[i].threshold);
                 if (F32_WIDTH >= 8)
                     memcpy((char *)marks[i] + at / 8, &mask, F32_WIDTH / 8);
