@@ -48,16 +48,16 @@ cdef inline float sum_of_squares(
 ) noexcept nogil:
     """Of a multiple of ES_LINE_FLOATS values, less `centre` if that is given."""
     cdef float sums[ES_LINE_FLOATS]
-    cdef float total = 0, gap
+    cdef float gap
     cdef ptrdiff_t i, j
     memset(sums, 0, sizeof(sums))
     for i in range(count // ES_LINE_FLOATS):
         for j in range(<ptrdiff_t>ES_LINE_FLOATS):
             gap = values[i * ES_LINE_FLOATS + j] - (centre[i * ES_LINE_FLOATS + j] if centre else 0)
             sums[j] += gap * gap
-    for j in range(<ptrdiff_t>ES_LINE_FLOATS):
-        total += sums[j]
-    return total
+    for j in range(4):
+        sums[j] = (sums[j] + sums[j + 4]) + (sums[j + 8] + sums[j + 12])
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 cdef void find_tails(Cells cells, const float *head, float *tails) noexcept nogil:
@@ -65,7 +65,8 @@ cdef void find_tails(Cells cells, const float *head, float *tails) noexcept nogi
     cdef float total = 0
     for i in range(cells.prefix_count - 1, -1, -1):
         start = round_up(cells.prefixes[i].width, ES_LINE_FLOATS)
-        total += sum_of_squares(head + start, NULL, stop - start)
+        if start < stop:
+            total += sum_of_squares(head + start, NULL, stop - start)
         tails[i], stop = total, start
 
 
@@ -215,13 +216,13 @@ cdef class Cells:
         cdef int32_t *work = <int32_t *>pins.space(self.head)
         cdef float tails[MOST_PREFIXES]
         cdef es_vector vector = es_vector(NULL, NULL, least_step())
-        cdef ptrdiff_t i, j, slot, cell
+        cdef ptrdiff_t i, j, slot, cell = start // self.size
         cdef int32_t *words
         cdef const float *row
         with nogil:
             for i in range(count):
                 slot = start + i
-                cell = slot // self.size
+                cell += slot == (cell + 1) * self.size
                 vector.values, vector.centre = heads + i * width, self.centres + cell * self.head
                 if boxes and slot == cell * self.size:
                     find_centre(

@@ -11,8 +11,9 @@ from .._kernels.cells import products_per_cycle
 
 # The multiply-adds that `threads_for` takes a cycle to hold.
 _WORK_PER_CYCLE = 16
-# Python's part in fitting a frame, in building codes, and in planning or building a tree.
-FRAME_SETUP, CODES_SETUP, TREE_SETUP = 2.5e5, 3e5, 3e6
+# Python's part in fitting a frame, in building codes, in planning or building a tree of them,
+# and in building a k-d tree.
+FRAME_SETUP, CODES_SETUP, TREE_SETUP, KD_SETUP = 2.5e5, 3e5, 3e6, 1e5
 # The comparison that ends a pair's turn in the 8-bit tile.
 PAIR = 0.5
 # Encoding a query for a cell, and reading its marks: for a query's first coordinates, and for each.
@@ -77,7 +78,7 @@ def principal_axes(rows: int, d: int) -> float:
 
 
 def kd_tree(n: int, d: int) -> float:
-    return 1e5 + n * (6 + 1.5 * d) * math.log2(n + 1)
+    return KD_SETUP + n * (6 + 1.5 * d) * math.log2(n + 1)
 
 
 def kd_point(d: int, itemsize: int) -> float:

@@ -189,7 +189,8 @@ class DenseEngine:
             return merged_lists([found, *lists]) if lists else found
         k = min(query.k, sum(own.size for _, own in parts) if others else allowed.size)
         require_memory(16 * count * k, "The result", "Search in batches, or for fewer neighbours.")
-        bounds = np.full(count, np.inf)
+        bounds = np.empty(count)
+        bounds.fill(np.inf)  # a microsecond sooner than `np.full`
         found = largest.nearest(queries, bounds, k, allowed)
         for segment, allowed in others:
             if full := found.indptr[1] == k:

@@ -37,6 +37,8 @@ from .store import SHORTEST, Points
 U = 2.0**-24
 # The most rows, and values, that a frame is fitted to; and the rows whose median starts it.
 _SAMPLE_ROWS, _SAMPLE_VALUES, _MEDIAN_ROWS = 255, 2**17, 7
+# Their places: evenly spread, at a stride that no period of the data is likely to share.
+_SPREAD = np.arange(_SAMPLE_ROWS) * 0.618034 % 1
 # A typical row has a norm near 1. Squared norms of rows clipped here stay far inside float32.
 _CLIP = 2.0**40
 # Times the median column's span, beyond which one does not set the step of Manhattan's bytes.
@@ -70,9 +72,8 @@ class Frame(NamedTuple):
     def fitted(cls, points: Points, numbers: Array | None = None) -> Self:
         """A frame that a few odd rows among these points do not move."""
         n, d = len(points if numbers is None else numbers), points.values.shape[1]
-        count = max(_MEDIAN_ROWS, min(_SAMPLE_ROWS, _SAMPLE_VALUES // d))
-        # Evenly spread, at a stride that no period of the data is likely to share.
-        chosen = np.arange(n) if n <= count else (np.arange(count) * 0.618034 % 1 * n).astype(int)
+        count = max(_MEDIAN_ROWS, min(_SAMPLE_ROWS, 50 + n // 16, _SAMPLE_VALUES // d))
+        chosen = np.arange(n) if n <= count else (_SPREAD[:count] * n).astype(int)
         chosen = chosen if numbers is None else numbers[chosen]
         sample = points.as_ranked(chosen)
         if points.metric.term == kernel.ABSOLUTES:
@@ -80,9 +81,10 @@ class Frame(NamedTuple):
         origin = _median(sample[:_MEDIAN_ROWS])
         sample -= origin
         squares = np.einsum("ij,ij->i", sample, sample)
-        usual = float(_median(squares[squares > 0])) if squares.any() else 0
+        usual = float(_median(others)) if len(others := squares[squares > 0]) else 0
+        near = sample[squares <= 16 * usual]
         with np.errstate(under="ignore"):
-            origin += sample[squares <= 16 * usual].mean(axis=0)
+            origin += np.add.reduce(near) / len(near)
         typical, most = 1.0, 2.0**30 if points.metric.normalised else _LARGEST_UNIT
         if points.metric.term == kernel.PRODUCTS and points.norms is not None:
             typical = max(float(_median(points.norms[chosen])), math.sqrt(usual), SHORTEST)

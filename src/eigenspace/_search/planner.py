@@ -82,6 +82,8 @@ class Planner:
         self._building = threading.Lock()
         self._queries = 0  # answered, or about to be
         self._work = 0.0  # cycles that they took, or would have with the present strategy
+        narrow = points.values.shape[1] <= _WIDEST_KD_TREE
+        self._least_price = costs.KD_SETUP if narrow else costs.CODES_SETUP + costs.FRAME_SETUP
         self._next_look = 0.0
         self._kd_tried = self._flat_tried = self._counted = False
         self._distinct: tuple[Array, Array | None] | None = None
@@ -99,7 +101,8 @@ class Planner:
                 self._work += expected * self.strategy.cost(len(job))
                 if job.k > 10 * _USUAL_K:  # what passes a filter then outweighs the filter
                     self._work += len(job) * costs.selection(job.k, job.queries.values.shape[1])
-                self._improve(job)
+                if self._work > self._least_price:
+                    self._improve(job)
             finally:
                 self._building.release()
         return self.strategy

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._base.types import Array, Rows
 from .._input.arrays import read_rows
-from .._input.containers import as_dense, by_kind, cluster_of, widened
+from .._input.containers import as_dense, by_kind, widened
 from .._search import metrics, saved
 from .._search.dense import DenseEngine
 from .._search.distributed import DistributedEngine
@@ -16,34 +16,35 @@ from ._metric import Metric, read_metric
 
 # scikit-learn's names, and the dense engine's.
 ALGORITHMS = {"auto": "auto", "brute": "brute", "kd_tree": "tree", "ball_tree": "tree"}
+_KERNEL_METRICS = (*metrics.METRICS, "haversine")
 _SPARSE_METRICS = ("euclidean", "sqeuclidean", "cosine")
 _FORMAT_1_METRICS = ("euclidean", "l2", "sqeuclidean", "cosine")
 
 
 def has_kernel(metric: Metric) -> bool:
     """Whether dense points get our own kernels under this metric, and not SciPy's."""
-    return not metric.keywords and metric.canonical in (*metrics.METRICS, "haversine")
+    return not (metric.params and metric.keywords) and metric.canonical in _KERNEL_METRICS
 
 
-def _is_dense(metric: Metric) -> bool:
+def is_dense(metric: Metric) -> bool:
     """Whether dense points go to the dense engine under this metric."""
     return has_kernel(metric) and metric.canonical != "haversine"
 
 
 def new_engine(points: Rows, metric: Metric, algorithm: str, copy: bool = True) -> Engine:
     """An engine for the points. Without `copy`, it may keep them as they are."""
-    if metric.canonical == "precomputed":
+    if metric.name == "precomputed":
         return PrecomputedEngine(widened(points))
     build: Any = by_kind(points, dense=_dense_engine, sparse=_sparse_engine)
     return build(points, metric, ALGORITHMS[algorithm], copy)  # type: ignore[no-any-return]
 
 
 def _dense_engine(points: Array, metric: Metric, algorithm: str, copy: bool) -> Engine:
-    if metric.canonical == "haversine":
+    if (name := metric.canonical) == "haversine":
         return SphereEngine(widened(points), algorithm)
     if has_kernel(metric):
-        return DenseEngine(points, str(metric.canonical), algorithm, copy=copy)
-    return PairwiseEngine(widened(points), metric.canonical, metric.keywords)
+        return DenseEngine(points, str(name), algorithm, copy=copy)
+    return PairwiseEngine(widened(points), name, metric.keywords)
 
 
 def _sparse_engine(points: Rows, metric: Metric, *_: object) -> Engine:
@@ -58,21 +59,9 @@ def _sparse_engine(points: Rows, metric: Metric, *_: object) -> Engine:
     return SparseEngine(points, str(metric.canonical))
 
 
-def distributed_engine(X: Any, metric: Metric, algorithm: str) -> Engine | None:
-    """An engine that leaves the points on their Dask cluster, if they are on one and it can."""
-    if (client := cluster_of(X)) is None or not _is_dense(metric):
-        return None
-    return DistributedEngine(client, X, str(metric.canonical), ALGORITHMS[algorithm])
-
-
-def stays_on_cluster(X: Any, engine: Engine) -> bool:
-    """Whether the engine takes these further points as the Dask array that they are."""
-    return isinstance(engine, DistributedEngine) and cluster_of(X) is not None
-
-
 def conform(rows: Rows, engine: Engine) -> Rows:
     """Queries or further points, in a form that the engine takes."""
-    if isinstance(engine, DenseEngine | DistributedEngine):
+    if isinstance(engine, (DenseEngine, DistributedEngine)):
         return as_dense(rows)
     return widened(as_dense(rows) if isinstance(engine, SphereEngine | PairwiseEngine) else rows)
 
@@ -94,7 +83,7 @@ def engine_state(engine: Engine, metric: Metric) -> dict[str, Any]:
 def restore_engine(state: dict[str, Any], algorithm: str) -> tuple[Engine, Metric]:
     """Undo `engine_state`; a `ValueError` if the parts do not agree."""
     metric = read_metric(state["metric"], None, state.get("metric_params"))
-    name, dense = str(metric.canonical), _is_dense(metric)
+    name, dense = str(metric.canonical), is_dense(metric)
     if dense and "segments" in state:
         width = state["n_features"]
         engine = saved.restore_segments(state["segments"], name, ALGORITHMS[algorithm], width)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from .._base.types import Array, Rows
+from .._input.containers import cluster_of
+from .._search.distributed import DistributedEngine
 from .._search.query import Engine
-from ._engines import distributed_engine, stays_on_cluster
+from ._engines import ALGORITHMS, is_dense
 from ._queries import KNeighborsSearcher, RadiusSearcher
 from ._searcher import MetricName, TrainingSet, UnlabelledSearcher
 
@@ -79,10 +81,11 @@ class NearestNeighbors(KNeighborsSearcher, RadiusSearcher, UnlabelledSearcher):
     def _learn(
         self, X: Any, y: Any = None, classes: Any = None
     ) -> tuple[TrainingSet, Array | None]:
-        metric = self._check_parameters()
-        if (engine := distributed_engine(X, metric, self.algorithm)) is None:
-            return super()._learn(X, y, classes)
-        return TrainingSet(engine, metric), None
+        if (client := cluster_of(X)) is not None and is_dense(metric := self._check_parameters()):
+            engine = DistributedEngine(client, X, str(metric.canonical), ALGORITHMS[self.algorithm])
+            return TrainingSet(engine, metric), None
+        return super()._learn(X, y, classes)
 
     def _read_more(self, X: Any, engine: Engine) -> Rows:
-        return X if stays_on_cluster(X, engine) else super()._read_more(X, engine)
+        stays = isinstance(engine, DistributedEngine) and cluster_of(X) is not None
+        return X if stays else super()._read_more(X, engine)

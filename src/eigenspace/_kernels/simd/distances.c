@@ -183,6 +183,8 @@ ES_INLINE double centre_type(int type, const char *row, ptrdiff_t count, double 
     vf64 squares[PARTS] = {{0}};
     double total = 0;
     ptrdiff_t p = 0;
+    if (count % ES_LINE_FLOATS)
+        memset(out + count - count % ES_LINE_FLOATS, 0, sizeof(float) * ES_LINE_FLOATS);
     for (; p + GROUP <= count; p += GROUP) {
         vf64 x[PARTS];
         load_group(type, row + p * es_type_size(type), x);
@@ -199,8 +201,6 @@ ES_INLINE double centre_type(int type, const char *row, ptrdiff_t count, double 
         total += v * v;
         out[p] = (float)v;
     }
-    for (; p % ES_LINE_FLOATS; p++)
-        out[p] = 0;
     ES_UNROLL for (int j = 1; j < PARTS; j++) squares[0] += squares[j];
     return total + total_f64(squares[0]);
 }

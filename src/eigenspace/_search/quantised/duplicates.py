@@ -31,12 +31,13 @@ def _hashes(values: Array, width: int) -> Array:
 
 def distinct_rows(values: Array) -> tuple[Array, Array | None]:
     """The rows to encode, as uint32; and, unless that is all, each row's next copy or -1."""
-    n, width = len(values), _words(values[:1]).shape[1]
-    everything = np.arange(n, dtype=np.uint32), None
-    size = min(n, _SAMPLE, 64 + n // 8, max(64, _BLOCK_VALUES // width))
-    pairs = (np.arange(size // 2) * (n // (size // 2 or 1)))[:, None] + [0, 1]
-    if len({row.tobytes() for row in _words(values[pairs.ravel()])}) >= (1 - _COMMON) * pairs.size:
-        return everything
+    n, d = values.shape
+    size = min(n, _SAMPLE, 64 + n // 8, max(64, _BLOCK_VALUES // d))
+    pairs = np.arange(size // 2)[:, None] * (n // (size // 2 or 1)) + np.arange(2)
+    sample = _words(values[pairs.ravel()])
+    if len(set(sample.view(f"V{values[0].nbytes}").ravel().tolist())) >= (1 - _COMMON) * pairs.size:
+        return np.arange(n, dtype=np.uint32), None
+    width = sample.shape[1]
     hashes = _hashes(values, width)
     order = np.argsort(hashes, kind="stable")
     alike = np.flatnonzero(hashes[order[1:]] == hashes[order[:-1]])
