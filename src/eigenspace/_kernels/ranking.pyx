@@ -11,6 +11,14 @@ from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
+from eigenspace._kernels.dispatch cimport current_tiles
+from eigenspace._kernels.kdtree_layout cimport (
+    ES_KD_RANKED,
+    ES_KD_SPARE,
+    es_kd_list,
+    es_kd_tiles_of,
+    list_from,
+)
 from eigenspace._kernels.tiles cimport prefetch
 
 
@@ -21,6 +29,7 @@ cdef enum:
     # Up to this many results are sorted by insertion.
     FEW = 24
     SORT_BYTES = 24
+    ROOM = ES_KD_RANKED + ES_KD_SPARE  # of a list that the tile sorts
     # Matches that a query has room for at first.
     FIRST_ROOM = 8
 
@@ -80,6 +89,25 @@ cdef inline void sort_in_place(double *distances, int64_t *rows, ptrdiff_t size)
         distances[at], rows[at] = distance, row
 
 
+cdef bint sort_short(double *distances, int64_t *rows, ptrdiff_t size) noexcept nogil:
+    """Sort with no branch to mispredict, if there are few and none is negative."""
+    cdef double values[2 * ROOM]
+    cdef int64_t points[2 * ROOM]
+    cdef es_kd_list given = es_kd_list(&values[0], &points[0]), ordered = list_from(given, ROOM)
+    cdef bint negative = False
+    cdef ptrdiff_t i
+    if not 4 < size <= ES_KD_RANKED:
+        return False
+    for i in range(size):
+        values[i], points[i] = distances[i], rows[i]
+        negative |= distances[i] < 0
+    if not negative:
+        es_kd_tiles_of(current_tiles()).sort(given, size, ordered)
+        memcpy(distances, ordered.distances, 8 * size)
+        memcpy(rows, ordered.rows, 8 * size)
+    return not negative
+
+
 cdef void sort_row(double *distances, int64_t *rows, ptrdiff_t size, char *work) noexcept nogil:
     """Deal a long row into as many buckets of distance, then sort each. `work` is SORT_BYTES for
     each entry, and one more."""
@@ -88,6 +116,8 @@ cdef void sort_row(double *distances, int64_t *rows, ptrdiff_t size, char *work)
     cdef ptrdiff_t *ends = <ptrdiff_t *>(points + size)
     cdef double low = 1e308, high = -1e308, scale
     cdef ptrdiff_t i, bucket, start = 0
+    if sort_short(distances, rows, size):
+        return
     for i in range(size if size > FEW else 0):
         low, high = min(low, distances[i]), max(high, distances[i])
     if not 1e-290 < high - low < 1e308:

@@ -61,8 +61,6 @@ def _equal(first: Any, second: Any) -> bool:
 
 def read_metric(metric: Any, p: Any, metric_params: Any) -> Metric:
     """The three arguments, checked. A `p` in `metric_params` overrides the other."""
-    if metric_params is None and type(p) is int and p == 2 and metric == "minkowski":
-        return Metric("euclidean", {})  # the default
     if not (metric_params is None or isinstance(metric_params, Mapping)):
         raise ValueError(f"metric_params must be a dict or None, not {metric_params!r}.")
     params = dict(metric_params or {})

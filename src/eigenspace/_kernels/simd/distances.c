@@ -49,7 +49,7 @@ ES_INLINE double load_one(int type, const char *p)
 }
 
 /* The build's -ffp-contract=off keeps the products and sums apart. */
-ES_INLINE int sum_terms(int type, const double *query, const char *point, ptrdiff_t count,
+ES_INLINE void sum_terms(int type, const double *query, const char *point, ptrdiff_t count,
                         double divisor, int divided, int term, double *restrict lanes)
 {
     const ptrdiff_t size = es_type_size(type);
@@ -70,28 +70,47 @@ ES_INLINE int sum_terms(int type, const double *query, const char *point, ptrdif
         lanes[p % ACCUMULATORS] +=
             term == ES_SQUARES ? gap * gap : term == ES_PRODUCTS ? query[p] * x : __builtin_fabs(gap);
     }
+}
+
+ES_INLINE int sum_rows(int type, const double *query, const es_chosen *chosen, ptrdiff_t first, ptrdiff_t count,
+                       int divided, int term, double *restrict lanes)
+{
+    const es_chosen c = *chosen;
+    const ptrdiff_t stride = c.width * es_type_size(type);
+    for (ptrdiff_t i = first; i < first + count; i++, lanes += ACCUMULATORS) {
+        const ptrdiff_t row = c.rows ? c.rows[i] : i;
+        if (c.fetched && i + ES_ROWS_AHEAD < c.count) {
+            const char *ahead = c.points + c.rows[i + ES_ROWS_AHEAD] * stride;
+            _Pragma("GCC unroll 1") for (ptrdiff_t at = 0; at < c.fetched; at += ES_CACHE_LINE)
+                __builtin_prefetch(ahead + at);
+            __builtin_prefetch(ahead + c.fetched - 1);
+        }
+        const double divisor = divided && c.divisors[row] ? c.divisors[row] : 1;
+        sum_terms(type, query, c.points + row * stride, c.width, divisor, divided, term, lanes);
+    }
     return 0;
 }
 
-/* Fills the defining sum's accumulators. */
-__attribute__((noinline)) static void accumulate(const double *query, const char *point, int type,
-                                                 ptrdiff_t count, double divisor, int term, double *lanes)
+/* Fills the defining sum's accumulators for `count` of the rows. */
+__attribute__((noinline)) static void accumulate(const double *query, const es_chosen *c, ptrdiff_t first,
+                                                 ptrdiff_t count, double *lanes)
 {
-    if (term == ES_PRODUCTS)
-        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_PRODUCTS, lanes);
-    else if (term == ES_ABSOLUTES)
-        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_ABSOLUTES, lanes);
-    else if (divisor != 1)
-        FOR_TYPE(type, sum_terms, query, point, count, divisor, 1, ES_SQUARES, lanes);
+    if (c->term == ES_PRODUCTS)
+        FOR_TYPE(c->type, sum_rows, query, c, first, count, 0, ES_PRODUCTS, lanes);
+    else if (c->term == ES_ABSOLUTES)
+        FOR_TYPE(c->type, sum_rows, query, c, first, count, 0, ES_ABSOLUTES, lanes);
+    else if (c->divisors)
+        FOR_TYPE(c->type, sum_rows, query, c, first, count, 1, ES_SQUARES, lanes);
     else
-        FOR_TYPE(type, sum_terms, query, point, count, 1, 0, ES_SQUARES, lanes);
+        FOR_TYPE(c->type, sum_rows, query, c, first, count, 0, ES_SQUARES, lanes);
 }
 
 static double distance(const double *query, const char *point, int type, ptrdiff_t count,
                        double divisor, int term)
 {
+    const es_chosen one = {point, NULL, divisor == 1 ? NULL : &divisor, 1, count, 0, type, term};
     double lanes[ACCUMULATORS], total = 0;
-    accumulate(query, point, type, count, divisor, term, lanes);
+    accumulate(query, &one, 0, 1, lanes);
     ES_UNROLL for (int j = 0; j < ACCUMULATORS; j++) total += lanes[j];
     return total;
 }
@@ -100,22 +119,10 @@ static double distance(const double *query, const char *point, int type, ptrdiff
 static void distances(const double *query, const es_chosen *chosen, double *out)
 {
     enum { TOGETHER = 32 };
-    const es_chosen c = *chosen;
-    const ptrdiff_t stride = c.width * es_type_size(c.type);
     double lanes[TOGETHER][ACCUMULATORS];
-    for (ptrdiff_t first = 0; first < c.count; first += TOGETHER) {
-        const ptrdiff_t count = least(TOGETHER, c.count - first);
-        for (ptrdiff_t i = 0; i < count; i++) {
-            const ptrdiff_t row = c.rows ? c.rows[first + i] : first + i;
-            if (c.fetched && first + i + ES_ROWS_AHEAD < c.count) {
-                const char *ahead = c.points + c.rows[first + i + ES_ROWS_AHEAD] * stride;
-                for (ptrdiff_t at = 0; at < c.fetched; at += ES_CACHE_LINE)
-                    __builtin_prefetch(ahead + at);
-                __builtin_prefetch(ahead + c.fetched - 1);
-            }
-            const double divisor = c.divisors && c.divisors[row] ? c.divisors[row] : 1;
-            accumulate(query, c.points + row * stride, c.type, c.width, divisor, c.term, lanes[i]);
-        }
+    for (ptrdiff_t first = 0; first < chosen->count; first += TOGETHER) {
+        const ptrdiff_t count = least(TOGETHER, chosen->count - first);
+        accumulate(query, chosen, first, count, lanes[0]);
         ptrdiff_t i = 0;
         for (; i + F64_WIDTH <= count; i += F64_WIDTH) {
             vf64 total = {0}, v[F64_WIDTH];
