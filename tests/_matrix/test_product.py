@@ -7,7 +7,9 @@ from scipy import sparse
 
 from eigenspace import reference
 from eigenspace._base.execution import Execution
-from eigenspace._matrix.local import as_matrix
+from eigenspace._matrix.local import as_matrix, concatenate
+from eigenspace._matrix.operand import Operand
+from eigenspace._matrix.product import multiply
 
 
 def project(X, W, dtype, **options):
@@ -222,3 +224,26 @@ class TestResidualNorms:
         W = basis(4, 12)
         X = sample(30, 3) @ W[:3] + 1e-6 * W[3]
         assert_allclose(residual_norms(container(X), W[:3]), 1e-12, 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64"])
+@pytest.mark.parametrize(("d", "k"), [(5, 1), (300, 7), (2100, 50), (9000, 3), (700, 530)])
+def test_a_row_can_have_the_same_bits_in_any_batch(isa, kind, d, k, sample, rng):
+    X, W, mean = sample(200, d, "uint8"), rng.normal(size=(k, d)).astype(kind), sample(1, d)[0]
+
+    def scores(rows):
+        out = np.empty((len(rows), k))
+        assert multiply(Operand(rows, mean), W, out, same_bits=True)
+        return out
+
+    whole = scores(X)
+    assert_allclose(whole, (X - mean) @ W.T, atol=np.finfo(kind).eps * 256 * d)
+    for n in 1, 2, 4, 5, 8, 9, 17, 25, 49, 97:
+        assert_array_equal(scores(X[n : 2 * n]), whole[n : 2 * n])
+    assert_array_equal(scores(np.asfortranarray(X)), whole)
+
+
+def test_batches_of_several_types_and_layouts_are_joined(n_jobs, sample):
+    parts = [sample(40, 9, "uint8"), sample(1, 9, "int16"), sample(9, 70, "float32").T]
+    joined = concatenate([as_matrix(part) for part in parts])
+    assert_array_equal(joined.dense(), np.concatenate(parts), strict=True)

@@ -2,10 +2,12 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from eigenspace import reference
+from eigenspace._kernels import thin as kernel
 from eigenspace._matrix import thin
 
 
@@ -20,3 +22,10 @@ def test_both_products_around_every_edge(isa, dtype, n_jobs, rng):
         coefficients = rng.integers(-3, 4, (count, rows))
         expected = reference.back_project(coefficients, many, few)
         assert_array_equal(thin.add_combinations(coefficients, many, few), expected)
+
+
+@pytest.mark.parametrize("rows", [1, kernel.SUMMED_ROWS, 2 * kernel.SUMMED_ROWS + 1])
+def test_combinations_of_more_rows_than_one_call_sums(isa, rows, rng):
+    many = rng.integers(-3, 4, (rows, 53)).astype(np.float32)
+    coefficients = rng.integers(-3, 4, (8, rows)).astype(float)
+    assert_array_equal(thin.combinations(coefficients, many), coefficients @ many, strict=True)

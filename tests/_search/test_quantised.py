@@ -209,6 +209,32 @@ def test_a_graph_takes_each_pair_once(query):
     assert_array_equal(found.ids[found.indptr[:-1]], np.arange(len(points)))
 
 
+def test_a_query_meets_only_the_blocks_in_its_reach(isa):
+    rows = decaying(np.random.default_rng(0), 9000, 5)
+
+    def pairs(layout):
+        engine, walks = indexed(rows[:8192], layout), []
+        make = engine.index._walk
+        engine.index._walk = lambda *args: walks.append(make(*args)) or walks[-1]
+        assert_exact(engine, rows[:8192], rows[8192:], 3)
+        walks.clear()
+        engine.search(rows[8192:], Nearest(3))
+        return sum(walk.pairs for walk, _ in walks)
+
+    assert pairs(LAYOUTS[6]) < 0.7 * pairs(LAYOUTS[6]._replace(block_boxes=False))
+
+
+@pytest.mark.parametrize("rank", [0, 1, 30])
+def test_axes_from_fewer_rows_than_columns_are_orthonormal_or_zero(rank):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(-9, 9, (100, rank)) @ rng.integers(-9, 9, (rank, 400))
+    stored = DenseEngine(rows, "sqeuclidean").segments[0].points
+    axes = plan.principal_axes(stored, np.arange(100, dtype="u4"), Frame.fitted(stored), 100, 64)
+    used = axes.any(axis=1)
+    assert used[:rank].all()
+    assert_allclose(axes @ axes.T, np.diag(used * 1.0), atol=1e-5)
+
+
 @pytest.mark.parametrize("layout", [LAYOUTS[1], LAYOUTS[4]], ids=name)
 def test_equal_rows_are_measured_once(layout):
     points = decaying(np.random.default_rng(0), 3000, layout.d)

@@ -196,6 +196,8 @@ EDITS = [
     ("segments.0.structure.balls", lambda _: [(np.zeros(39), 1.0)]),
     (PART + "layout.cell", lambda cell: cell + 1),
     (PART + "layout.widths", lambda widths: (2, *widths[1:])),
+    (PART + "layout.block_boxes", lambda boxed: not boxed),
+    (PART + "layout.block_boxes", int),
     (PART + "layout.lengthen", lambda _: ()),
     (PART + "cost", lambda _: np.inf),
 ]

@@ -136,7 +136,8 @@ cdef class Reranker:
         for i in range(count if self.allowed else 0):
             if bounds[i] < INFINITY and not is_wanted(self, rows[first + i] if rows else first + i):
                 bounds[i] = INFINITY
-        self.tiles.mark(bounds, count, min(low_value(self.tiles, bounds, count, wanted), 3e38), marks)
+        cdef float low = low_value(self.tiles, bounds, count, wanted)
+        self.tiles.mark(bounds, count, min(low, 3e38), marks)
         for i in range(count // ES_BLOCK):
             bits = marks[i]
             while bits:
@@ -186,8 +187,8 @@ cdef inline const double *widened(Reranker self, ptrdiff_t query) noexcept nogil
 cdef float low_value(
     const es_distance_tiles *tiles, const float *values, ptrdiff_t count, ptrdiff_t wanted
 ) noexcept nogil:
-    """A value that at least `wanted` do not exceed, and seldom many more. For a few it is one of the
-    minima of three times as many groups, and for more it is found from those by bisection."""
+    """A value that at least `wanted` do not exceed, and seldom many more. For a few it is one of
+    the minima of three times as many groups; for more it is found from those by bisection."""
     if wanted >= count:
         return INFINITY
     if 3 * wanted <= ES_BLOCK:
