@@ -30,7 +30,11 @@ __all__ = [
 import importlib
 from typing import TYPE_CHECKING
 
-from .decomposition import PCA
+# At the end of a long chain of imports this takes a tenth longer: CPython maps and unmaps a block
+# of its stack whenever calls cross the block's edge.
+importlib.import_module("scipy.linalg")
+
+from .decomposition import PCA  # noqa: E402
 
 # These are imported on first use, to keep `import eigenspace` quick.
 if TYPE_CHECKING:
