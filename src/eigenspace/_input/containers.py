@@ -12,6 +12,7 @@ from .._base.types import BFLOAT16, CSR, Array, Rows, Sparse
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Rows)
+_DENSE = (np.ndarray, list)
 # Cells of dense rows that are made sparse at once.
 _DENSE_CELLS = 2**22
 
@@ -24,7 +25,7 @@ def is_instance(value: object, module: str, *names: str) -> bool:
 
 def is_sparse(X: object) -> TypeGuard[Sparse]:
     """Whether `X` is a SciPy sparse array or matrix."""
-    return type(X) is not np.ndarray and is_instance(X, "scipy.sparse", "sparray", "spmatrix")
+    return type(X) not in _DENSE and is_instance(X, "scipy.sparse", "sparray", "spmatrix")
 
 
 def by_kind(X: object, *, dense: T, sparse: T) -> T:

@@ -19,14 +19,14 @@ def feature_names(X: Any, width: int) -> Array | None:
     if not hasattr(type(X), "columns"):
         return None
     names = list(X.column_names if is_instance(X, "pyarrow", "Table", "RecordBatch") else X.columns)
-    textual = sum(isinstance(name, str) for name in names)
-    if 0 < textual < len(names):
+    textual = {issubclass(kind, str) for kind in set(map(type, names))}
+    if len(textual) > 1:
         raise TypeError(
             "The column names mix strings with other types. "
             "Make them all strings: X.columns = X.columns.astype(str)."
         )
     # One column of lists has a single name for many features.
-    return np.array(names, dtype=object) if textual == width else None
+    return np.array(names, dtype=object) if any(textual) and len(names) == width else None
 
 
 def plain_frame(X: Any, sparse: bool = False) -> Any:
@@ -34,6 +34,8 @@ def plain_frame(X: Any, sparse: bool = False) -> Any:
 
     With `sparse`, a pandas frame whose columns all leave out their zeros gives a sparse array.
     """
+    if not hasattr(type(X), "columns"):
+        return None
     if is_instance(X, "pandas", "DataFrame"):
         return _plain_pandas(X, sparse)
     if is_instance(X, "polars", "DataFrame"):

@@ -46,6 +46,8 @@ def _steps(X: CSR, row_cost: int = 1) -> list[slice]:
     """Runs of rows of about equal cost."""
     n = X.shape[0]
     count = (X.nnz + n * row_cost) // _STEP_ENTRIES + 1
+    if n and count == 1:
+        return [slice(0, n)]
     cost = X.indptr + row_cost * np.arange(n + 1, dtype=np.int64)
     edges = np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)).tolist()
     return [slice(start, stop) for start, stop in pairwise(edges) if start < stop]
