@@ -1,5 +1,6 @@
 """Taking memory, and refusing before it starts a job that cannot fit in it."""
 
+import ctypes
 import math
 import os
 import sys
@@ -27,10 +28,9 @@ def aligned_empty(count: int, dtype: DTypeLike = np.float64) -> Array:
 
 
 def _aligned(allocate: Callable[..., Array], count: int, dtype: DTypeLike) -> Array:
-    size = count * np.dtype(dtype).itemsize
-    raw = allocate(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return np.asarray(raw[start : start + size].view(dtype))
+    raw = allocate(count * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is far slower
+    return np.ndarray(count, dtype, raw, -address % CACHE_LINE)
 
 
 def memory_limit() -> float:

@@ -5,7 +5,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.rows cimport Reach
-from eigenspace._kernels.tiles cimport es_code_tiles, es_prefix, es_probe
+from eigenspace._kernels.tiles cimport es_block, es_code_tiles, es_prefix, es_probe
 
 cdef enum:
     MOST_PREFIXES = 8
@@ -32,6 +32,7 @@ cdef class Cells:
     cdef float lengthen[MOST_PREFIXES]
     cdef float shorten[MOST_PREFIXES]
     cdef float row_margin, rounding
+    cdef es_block axes                        # that heads are on; without data if there are none
     cdef const uint32_t *order                # the row in each slot
     cdef uint8_t *codes
     cdef float *steps
@@ -61,7 +62,7 @@ cdef class Probes:
     cdef Cells cells
     cdef ptrdiff_t count, home_count
     cdef const uint32_t *numbers              # among the queries of the results
-    cdef const Reach *reaches
+    cdef Reach *reaches
     cdef uint32_t *homes                      # [probe][home_count]: the cells to visit first
     cdef float *heads
     cdef float *tails                         # [probe][prefix], squared

@@ -11,13 +11,16 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
-from eigenspace._kernels.rows cimport prefetch_row
+from eigenspace._kernels.operand cimport Operand
+from eigenspace._kernels.projection cimport multiply
+from eigenspace._kernels.rows cimport Frame, Rows, prefetch_row
 from eigenspace._kernels.split cimport select, sort_key
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
     ES_CACHE_LINE,
     ES_CODE_BIAS,
     ES_FAN,
+    ES_FLOAT32,
     ES_LINE_FLOATS,
     ES_MOST_CELL,
     ES_RUN,
@@ -183,6 +186,8 @@ cdef class Cells:
             self.zeros = <float *>memset(pins.space(4 * ES_RUN), 0, 4 * ES_RUN)
         self.rows = <int8_t *>pins.vector(arrays.get("rows"), count * self.padded, 1)
         self.row_terms = <WholeRow *>pins.vector(arrays.get("row_terms"), 4 * count, 4)
+        if "axes" in arrays:
+            self.axes = pins.matrix(arrays["axes"])
         self.box_axes, self.centre_axes = layout.box_axes, layout.centre_axes
         self.block_boxes = <float *>pins.vector(
             arrays.get("block_boxes"), self.cells * self.box_axes * 2 * ES_FAN, 4
@@ -258,12 +263,12 @@ cdef class Cells:
 cdef class Probes:
     """The queries with these uint32 numbers. `homes` is uint32, (count, at most MOST_HOMES)."""
 
-    def __cinit__(self, Cells cells, numbers, reaches, homes):
+    def __cinit__(self, Cells cells, numbers, homes):
         cdef Pins pins = Pins()
         cdef ptrdiff_t count = len(numbers)
         self.pins, self.cells, self.count, self.home_count = pins, cells, count, homes.shape[1]
         self.numbers = <uint32_t *>pins.vector(numbers, count, 4)
-        self.reaches = <Reach *>pins.vector(reaches, 2 * count, 8)
+        self.reaches = <Reach *>pins.space(count * sizeof(Reach))
         self.homes = <uint32_t *>pins.vector(homes, count * self.home_count, 4, True)
         self.heads = <float *>pins.space(4 * count * cells.head)
         self.tails = <float *>pins.space(4 * count * cells.prefix_count)
@@ -275,24 +280,31 @@ cdef class Probes:
             self.rows = <int16_t *>pins.space(2 * count * cells.padded)
             self.row_terms = <WholeRow *>pins.space(count * sizeof(WholeRow))
 
-    def fill(self, ptrdiff_t start, centred, rotated, bint find_homes):
-        """Take queries from `start` on: their rows in the frame, and their heads."""
+    def fill(self, Frame frame, Rows queries, ptrdiff_t start, ptrdiff_t stop, bint find_homes):
+        """Make ready the probes `start:stop`."""
         cdef Pins pins = Pins()
         cdef Cells cells = self.cells
-        cdef ptrdiff_t count = len(centred), width = rotated.shape[1], i, at
-        cdef const float *rows = <float *>pins.vector(centred, count * cells.padded, 4)
-        cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
+        cdef ptrdiff_t count = stop - start, at
+        cdef float *rows = <float *>pins.space(4 * count * cells.padded)
+        cdef float *head = self.heads + start * cells.head
         cdef const float *row
         cdef int32_t *words
         cdef float step
         cdef es_vector vector = es_vector(NULL, cells.zeros, least_step())
         with nogil:
-            for i in range(count):
-                at, row = start + i, rows + i * cells.padded
-                memcpy(self.heads + at * cells.head, heads + i * width, 4 * cells.head)
-                find_tails(cells, heads + i * width, self.tails + at * cells.prefix_count)
+            frame.place(
+                queries, self.numbers + start, count, rows, cells.padded, self.reaches + start
+            )
+        if cells.axes.data:
+            rotate(cells, pins, rows, count, head)
+        with nogil:
+            for at in range(start, stop):
+                row, head = rows + (at - start) * cells.padded, self.heads + at * cells.head
+                if not cells.axes.data:
+                    memcpy(head, row, 4 * cells.head)
+                find_tails(cells, head, self.tails + at * cells.prefix_count)
                 if self.tail_words:
-                    vector.values = heads + i * width + cells.prefixes[0].width
+                    vector.values = head + cells.prefixes[0].width
                     words = self.tail_words + at * self.tail_stride
                     memset(words, 0, 4 * self.tail_stride)
                     cells.tiles.encode_queries(
@@ -303,10 +315,8 @@ cdef class Probes:
                     round_row(
                         cells, row, step, 2, self.rows + at * cells.padded, self.row_terms + at
                     )
-                if find_homes and self.home_count:
-                    nearest_cells(
-                        cells, heads + i * width, self.home_count, self.homes + at * self.home_count
-                    )
+                if find_homes and cells.levels and self.home_count:
+                    nearest_cells(cells, head, self.home_count, self.homes + at * self.home_count)
 
     def take(self, Probes source, positions):
         """In place of `fill`, copy the queries at these uint32 positions of another batch."""
@@ -314,12 +324,29 @@ cdef class Probes:
         cdef const uint32_t *at = <uint32_t *>pins.vector(positions, self.count, 4)
         cdef ptrdiff_t count = self.count
         with nogil:
+            gather(self.reaches, source.reaches, sizeof(Reach), at, count)
             gather(self.heads, source.heads, 4 * self.cells.head, at, count)
             gather(self.tails, source.tails, 4 * self.cells.prefix_count, at, count)
             gather(self.tail_words, source.tail_words, 4 * self.tail_stride, at, count)
             gather(self.tail_terms, source.tail_terms, sizeof(es_probe), at, count)
             gather(self.rows, source.rows, 2 * self.cells.padded, at, count)
             gather(self.row_terms, source.row_terms, sizeof(WholeRow), at, count)
+
+
+cdef int rotate(Cells cells, Pins pins, float *rows, ptrdiff_t count, float *heads) except -1:
+    """The padded heads of so many padded rows."""
+    cdef es_block given = floats(rows, count, cells.axes.lanes, cells.padded)
+    cdef es_block out = floats(heads, count, cells.axes.depth, cells.head)
+    memset(heads, 0, 4 * count * cells.head)
+    multiply(pins, Operand(given, NULL, NULL, NULL, NULL), cells.axes, out, NULL, NULL, False)
+    return 0
+
+
+cdef es_block floats(float *rows, ptrdiff_t count, ptrdiff_t width, ptrdiff_t stride) noexcept:
+    return es_block(
+        data=<char *>rows, end=<char *>(rows + count * stride), lanes=width, depth=count,
+        lane_stride=4, depth_stride=4 * stride, type=ES_FLOAT32,
+    )
 
 
 cdef void gather(

@@ -9,10 +9,9 @@ from libc.stddef cimport ptrdiff_t
 from libc.string cimport memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
-from eigenspace._kernels.operand cimport Operand, Pins, look_ahead, pack, part, turned
+from eigenspace._kernels.operand cimport look_ahead, pack, part, turned
 from eigenspace._kernels.tiles cimport (
     ES_FLOAT32,
-    es_block,
     es_lookahead,
     es_panels,
     es_product,
@@ -162,14 +161,23 @@ def project(operand, w, out, scale, offset, bint same_bits=False):
     orders, are not used.
     """
     cdef Pins pins = Pins()
+    cdef es_block directions = pins.matrix(w)
+    return multiply(
+        pins, pins.operand(operand, es_type_size(directions.type)), directions,
+        pins.matrix(out, True), <const double *>pins.vector(scale, directions.depth, 8),
+        <const double *>pins.vector(offset, directions.depth, 8), same_bits,
+    )
+
+
+cdef bint multiply(
+    Pins pins, Operand rows, es_block w, es_block out, const double *scale, const double *offset,
+    bint same_bits,
+) except -1:
+    """`project` for other kernels. `pins` gives the work space."""
     cdef Job job
-    job.tiles = current_tiles()
-    job.w = pins.matrix(w)
-    job.real = job.tiles.f32 if job.w.type == ES_FLOAT32 else job.tiles.f64
-    cdef Operand rows = pins.operand(operand, job.real.size)
-    job.out = turned(pins.matrix(out, True))
-    job.scale = <const double *>pins.vector(scale, job.w.depth, 8)
-    job.offset = <const double *>pins.vector(offset, job.w.depth, 8)
+    job.tiles, job.w, job.out = current_tiles(), w, turned(out)
+    job.scale, job.offset = scale, offset
+    job.real = job.tiles.f32 if w.type == ES_FLOAT32 else job.tiles.f64
     cdef ptrdiff_t n = rows.block.depth, d = rows.block.lanes, k = job.w.depth
     if (
         max(job.w.type, job.out.type) > ES_FLOAT32

@@ -171,14 +171,14 @@ cdef class Results:
 
 @cython.final
 cdef class TopK(Results):
-    """Fills the (queries, k) arrays, each row of which is a heap with the worst first."""
+    """Fills `k` places of the arrays for each query, as a heap with the worst first."""
 
     cdef ptrdiff_t k
     cdef double *distances
     cdef int64_t *rows
 
-    def __cinit__(self, bounds, distances, rows):
-        self.k = distances.shape[1]
+    def __cinit__(self, bounds, ptrdiff_t k, distances, rows):
+        self.k = k
         self.distances = <double *>self.pins.vector(distances, self.count * self.k, 8, True)
         self.rows = <int64_t *>self.pins.vector(rows, self.count * self.k, 8, True)
 

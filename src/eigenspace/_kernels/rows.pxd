@@ -1,5 +1,6 @@
 cimport cython
 from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint32_t
 
 from eigenspace._kernels.operand cimport Pins
 from eigenspace._kernels.tiles cimport ES_CACHE_LINE, es_distance_tiles, es_frame, prefetch
@@ -37,6 +38,10 @@ cdef class Frame:
     ) noexcept nogil
     cdef float offset(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
     cdef Reach reach(self, Rows rows, ptrdiff_t row, double squares) noexcept nogil
+    cdef void place(
+        self, Rows rows, const uint32_t *numbers, ptrdiff_t count, float *out, ptrdiff_t padded,
+        Reach *reaches,
+    ) noexcept nogil
     cdef float limit(self, const Reach *reach, double worst) noexcept nogil
 
 

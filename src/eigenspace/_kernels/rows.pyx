@@ -5,7 +5,6 @@ _search/frame.py derives the margins that are applied here.
 
 cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
@@ -132,6 +131,18 @@ cdef class Frame:
             + scale * UNDERFLOW * rows.width,
         )
 
+    cdef void place(
+        self, Rows rows, const uint32_t *numbers, ptrdiff_t count, float *out, ptrdiff_t padded,
+        Reach *reaches,
+    ) noexcept nogil:
+        """Write the queries with these numbers as padded rows, and their reaches."""
+        cdef double squares
+        cdef ptrdiff_t i
+        for i in range(count):
+            squares = self.centre(rows, numbers[i], True, 0, rows.width, out + i * padded)
+            reaches[i] = self.reach(rows, numbers[i], squares)
+            pad(out + i * padded, rows.width, padded)
+
     cdef float limit(self, const Reach *reach, double worst) noexcept nogil:
         """A point whose bound is above this is further than `worst`."""
         cdef double limit
@@ -162,16 +173,12 @@ cdef class Frame:
     def queries(self, Rows rows, numbers, out, reaches):
         """The same for queries. `reaches` is float64, (count, 2)."""
         cdef Pins pins = Pins()
-        cdef ptrdiff_t count = len(numbers), padded = out.shape[1], i
+        cdef ptrdiff_t count = len(numbers), padded = out.shape[1]
         cdef const uint32_t *chosen = <uint32_t *>pins.vector(numbers, count, 4)
         cdef float *target = <float *>pins.vector(out, count * padded, 4, True)
         cdef Reach *reach = <Reach *>pins.vector(reaches, 2 * count, 8, True)
-        cdef double squares
         with nogil:
-            for i in range(count):
-                squares = self.centre(rows, chosen[i], True, 0, rows.width, target + i * padded)
-                reach[i] = self.reach(rows, chosen[i], squares)
-                pad(target + i * padded, rows.width, padded)
+            self.place(rows, chosen, count, target, padded, reach)
 
     def limits(self, reaches, worst):
         """The limit of each query, as a list."""

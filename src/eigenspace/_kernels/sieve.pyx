@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from eigenspace._kernels.cells cimport WholeRow, least_step, tail_margin
 from eigenspace._kernels.rerank cimport is_wanted, prefetch_point
-from eigenspace._kernels.rows cimport prefetch_row
+from eigenspace._kernels.rows cimport Reach, prefetch_row
 from eigenspace._kernels.split cimport sort_by_upper_half
 from eigenspace._kernels.tiles cimport (
     ES_BLOCK,
@@ -65,13 +65,14 @@ cdef class Sieve:
             self.members[i] = Member(i, probes.numbers[i], 0, 0, cells.first_prefix, 0, 0)
             self.set_limit(self.members + i)
 
-    def limits(self, out):
-        """Write each query's limit, as float32."""
+    def limits(self, limits, reaches):
+        """Write each query's limit, as float32, and its reach, as two float64."""
         cdef Pins pins = Pins()
-        cdef float *limits = <float *>pins.vector(out, self.count, 4, True)
+        cdef float *limit = <float *>pins.vector(limits, self.count, 4, True)
+        cdef Reach *reach = <Reach *>pins.vector(reaches, 2 * self.count, 8, True)
         cdef ptrdiff_t i
         for i in range(self.count):
-            limits[i] = self.members[i].limit
+            limit[i], reach[i] = self.members[i].limit, self.probes.reaches[i]
 
     cdef void set_limit(self, Member *member) noexcept nogil:
         member.limit = self.frame.limit(

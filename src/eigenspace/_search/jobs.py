@@ -70,12 +70,12 @@ class NearestJob(Job):
         self.queries, self.bounds, self.allowed, self.k = queries, bounds, allowed, k
 
     def run(self, search: Search, points: int) -> Matches:
-        shape = len(self.bounds), self.k
-        distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        results = ranking.TopK(self.bounds.copy(), distances, rows)
+        count, size = len(self.bounds), len(self.bounds) * self.k
+        distances, rows = np.empty(size), np.empty(size, np.int64)
+        results = ranking.TopK(self.bounds.copy(), self.k, distances, rows)
         search(self, results)
-        _in_parts(results.sort, shape[0], rows.size)
-        return Matches.from_table(distances, rows)
+        _in_parts(results.sort, count, size)
+        return Matches(distances, rows, np.arange(0, size + 1, self.k, dtype=np.int64))
 
 
 class RadiusJob(Job):

@@ -174,12 +174,14 @@ class Planner:
 
     def _consider_tree(self, job: Job) -> None:
         n, d = self._points.values.shape
+        # A large job must not run on a guess: if the codes let much pass, it would be far too slow.
+        on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > _PILOTS
+        if self._work < costs.TREE_SETUP and not on_a_guess:
+            return
         if not self._next_look:
             looking = plan.cost(n, d, True) + self.strategy.cost(_PILOTS)
             price = looking + plan.cost(n, d, False) + _rotating(n, d)
             self._next_look = max(looking / _PLANNING_SHARE, price)
-        # A large job must not run on a guess: if the codes let much pass, it would be far too slow.
-        on_a_guess = not self._counted and len(job) * _PLANNING_SHARE > _PILOTS
         if self._work < self._next_look and not on_a_guess:
             return
         pilots, guess = self._pilots(job), self._each()

@@ -122,8 +122,9 @@ class Segment:
 
     def _search(self, job: Job, allowed: Allowed) -> Matches:
         job.listed = allowed.rows
-        sums, rows, indptr = self.planner.choose(job, allowed.size).search(job)
-        return Matches(sums, self.ids_of(rows), indptr)
+        found = self.planner.choose(job, allowed.size).search(job)
+        ids = self.ids_of(found.ids)
+        return found if ids is found.ids else Matches(found.distances, ids, found.indptr)
 
     def pairs(self, bound: float) -> tuple[Array, Array, Array]:
         """The sum, the lower id and the higher id of each pair of live points within `bound`."""

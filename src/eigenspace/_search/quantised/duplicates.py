@@ -33,10 +33,14 @@ def distinct_rows(values: Array) -> tuple[Array, Array | None]:
     """The rows to encode, as uint32; and, unless that is all, each row's next copy or -1."""
     n, d = values.shape
     size = min(n, _SAMPLE, 64 + n // 8, max(64, _BLOCK_VALUES // d))
-    pairs = np.arange(size // 2)[:, None] * (n // (size // 2 or 1)) + np.arange(2)
-    sample = _words(values[pairs.ravel()])
+    pairs = (np.arange(size // 2) * (n // (size // 2 or 1))).repeat(2)
+    pairs[1::2] += 1
+    everything = np.arange(n, dtype=np.uint32)
+    if len(set(values[pairs, d // 2].tolist())) == len(pairs):  # one column tells them apart
+        return everything, None
+    sample = _words(values[pairs])
     if len(set(sample.view(f"V{values[0].nbytes}").ravel().tolist())) >= (1 - _COMMON) * pairs.size:
-        return np.arange(n, dtype=np.uint32), None
+        return everything, None
     width = sample.shape[1]
     hashes = _hashes(values, width)
     order = np.argsort(hashes, kind="stable")

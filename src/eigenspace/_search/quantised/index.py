@@ -64,7 +64,6 @@ class QuantisedIndex:
         self._frame = frame.kernel(points.metric.term, rotation_margin(self._axes))
         self._cells = Cells(layout, len(self._order), arrays, code_margins(layout))
         self._cell_count = len(arrays["centres"])
-        self._head, self._lone_shape = layout.head, (1, layout.padded)
         if layout.rotated:
             centres = arrays["centres"][:, : layout.centre_axes]
             self._cells.set_tree(*build.tree_levels(arrays["boxes"], centres))
@@ -96,7 +95,7 @@ class QuantisedIndex:
 
         def offer(job: Job, results: Results) -> None:
             numbers = np.arange(len(job), dtype=np.uint32)
-            probes, _ = self._probes(job, numbers, self._home_table(job, len(job)), 1)
+            probes = self._probes(job, numbers, self._home_table(job, len(job)), 1)
             walks.append(self._walk(job, results, probes))
             walks[-1][0].visit_homes()
             walks[-1][0].visit_others()
@@ -146,12 +145,8 @@ class QuantisedIndex:
 
     def _offer_one(self, job: Job, results: Results) -> None:
         """As `_offer_batch`, with as little Python as can be."""
-        reaches, heads = np.empty((1, 2)), np.empty(self._lone_shape, np.float32)
-        probes = Probes(self._cells, _FIRST, reaches, self._home_table(job, 1))
-        self._frame.queries(job.queries.rows, _FIRST, centred := heads, reaches)
-        if self._axes is not None:
-            heads = build.rotate(centred, self._axes, self._head)
-        probes.fill(0, centred, heads, True)
+        probes = Probes(self._cells, _FIRST, self._home_table(job, 1))
+        probes.fill(self._frame, job.queries.rows, 0, 1, True)
         self._share_cells(job, results, probes, 1, costs.threads(self.cost(1)))
 
     def _offer_batch(self, job: Job, results: Results, numbers: Array) -> None:
@@ -159,7 +154,7 @@ class QuantisedIndex:
         cycles = max(self.cost(count), count * costs.selection(job.k, self.layout.d))
         threads = costs.threads(cycles / _BATCH_WAKING)
         homes = self._home_table(job, count)
-        probes, reaches = self._probes(job, numbers, homes, threads)
+        probes = self._probes(job, numbers, homes, threads)
         if count < _QUERIES_PER_THREAD * threads:
             self._share_cells(job, results, probes, count, threads)
             return
@@ -167,7 +162,7 @@ class QuantisedIndex:
 
         def search(group: slice) -> None:
             at = positions[group].astype(np.uint32)
-            own = Probes(self._cells, numbers[at], reaches[at], homes[at])
+            own = Probes(self._cells, numbers[at], homes[at])
             own.take(probes, at)  # Side by side, they take fewer pages and cache lines.
             walk, reranker = self._walk(job, results, own)
             walk.visit_homes()
@@ -221,14 +216,14 @@ class QuantisedIndex:
         def settle(group: slice) -> None:
             own, found = group.start // cell, homes[group]
             found[:] = own
-            probes, reaches[group] = self._probes(job, self._order[group], found, 1)
+            probes = self._probes(job, self._order[group], found, 1)
             found[(found != own).all(axis=1), -1] = own
             walk, _ = self._walk(job, results, probes)
             walk.visit_homes()
-            walk.limits(limits[group])
+            walk.limits(limits[group], reaches[group])
 
         def meet(group: slice) -> None:
-            probes, _ = self._probes(job, self._order[group], homes[group], 1, False)
+            probes = self._probes(job, self._order[group], homes[group], 1, False)
             walk, _ = self._walk(job, results, probes)
             walk.visit_later(group.start // cell, limits, reaches, homes)
             advance(group.stop - group.start)
@@ -253,22 +248,15 @@ class QuantisedIndex:
 
     def _probes(
         self, job: Job, numbers: Array, homes: Array, threads: int, find_homes: bool = True
-    ) -> tuple[Probes, Array]:
-        """Those queries made ready, and their reaches."""
-        layout, count = self.layout, len(numbers)
-        reaches = np.empty((count, 2))
-        probes = Probes(self._cells, numbers, reaches, homes)
+    ) -> Probes:
+        """Those queries made ready."""
+        probes = Probes(self._cells, numbers, homes)
 
         def fill(span: slice) -> None:
-            centred = np.empty((span.stop - span.start, layout.padded), np.float32)
-            self._frame.queries(job.queries.rows, numbers[span], centred, reaches[span])
-            heads = (
-                centred if self._axes is None else build.rotate(centred, self._axes, layout.head)
-            )
-            probes.fill(span.start, centred, heads, find_homes and layout.rotated)
+            probes.fill(self._frame, job.queries.rows, span.start, span.stop, find_homes)
 
-        run_tasks(fill, spans(0, count, build.rows_at_once(layout.d, 48)), threads)
-        return probes, reaches
+        run_tasks(fill, spans(0, len(numbers), build.rows_at_once(self.layout.d, 48)), threads)
+        return probes
 
     def _walk(self, job: Job, results: Results, probes: Probes) -> tuple[Walk, Reranker]:
         reranker = Reranker(
