@@ -77,7 +77,8 @@ class Frame(NamedTuple):
         chosen = chosen if numbers is None else numbers[chosen]
         sample = points.as_ranked(chosen)
         if points.metric.term == kernel.ABSOLUTES:
-            return cls(*_byte_range(sample), 1, False)
+            with np.errstate(under="ignore"):
+                return cls(*_byte_range(sample), 1, False)
         origin = _median(sample[:_MEDIAN_ROWS])
         sample -= origin
         squares = np.einsum("ij,ij->i", sample, sample)
