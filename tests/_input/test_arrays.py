@@ -1,6 +1,7 @@
 """What users pass becomes numeric rows, in place where possible, or a clear error."""
 
 import decimal
+import enum
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,13 @@ class TestFrames:
 def test_a_lazy_frame_is_refused():
     with pytest.raises(TypeError, match="collect"):
         read_rows(pl.LazyFrame({"a": [1.0]}))
+
+
+@pytest.mark.parametrize("kind", [enum.StrEnum, lambda *args: enum.Enum(*args, type=str)])
+def test_column_names_become_plain_strings(kind):
+    members = list(kind("Column", {"AGE": "age", "HEIGHT": "height"}))
+    names = feature_names(pd.DataFrame([[1, 2]], columns=pd.Index(members, dtype=object)), 2)
+    assert [(type(name), name) for name in names] == [(str, "age"), (str, "height")]
 
 
 def test_mixed_column_names_are_refused():

@@ -19,14 +19,16 @@ def feature_names(X: Any, width: int) -> Array | None:
     if not hasattr(type(X), "columns"):
         return None
     names = list(X.column_names if is_instance(X, "pyarrow", "Table", "RecordBatch") else X.columns)
-    textual = {issubclass(kind, str) for kind in set(map(type, names))}
-    if len(textual) > 1:
+    kinds = set(map(type, names))
+    if len(textual := {issubclass(kind, str) for kind in kinds}) > 1:
         raise TypeError(
             "The column names mix strings with other types. "
             "Make them all strings: X.columns = X.columns.astype(str)."
         )
-    # One column of lists has a single name for many features.
-    return np.array(names, dtype=object) if any(textual) and len(names) == width else None
+    if not any(textual) or len(names) != width:  # A column of lists has one name for many features.
+        return None
+    # Members of an enumeration, and other kinds of string, could not be saved.
+    return np.array(names if kinds == {str} else list(map(str.__str__, names)), dtype=object)
 
 
 def plain_frame(X: Any, sparse: bool = False) -> Any:
