@@ -246,4 +246,4 @@ def test_a_row_can_have_the_same_bits_in_any_batch(isa, kind, d, k, sample, rng)
 def test_batches_of_several_types_and_layouts_are_joined(n_jobs, sample):
     parts = [sample(40, 9, "uint8"), sample(1, 9, "int16"), sample(9, 70, "float32").T]
     joined = concatenate([as_matrix(part) for part in parts])
-    assert_array_equal(joined.dense(), np.concatenate(parts), strict=True)
+    assert_array_equal(joined.dense(), np.concatenate(parts, dtype=np.float64), strict=True)

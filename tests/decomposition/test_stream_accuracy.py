@@ -195,3 +195,13 @@ def test_a_factor_that_cannot_fit_is_refused_and_a_pickle_works(cls, tmp_path):
         model.save(tmp_path / "model.npz")
     assert not list(tmp_path.iterdir())
     assert pickle.loads(pickle.dumps(model)).n_samples_seen_ == n
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("most", "last"), [("u1", "u1"), ("i2", "i2"), ("i2", "f4"), ("i1", "f4")])
+def test_held_batches_of_short_integers_keep_double_precision(kind, most, last):
+    X = np.random.default_rng(0).poisson(40 / np.arange(1, 785) ** 0.5, (1500, 784))
+    model = es.IncrementalPCA(3).partial_fit(kind(X[:-1].astype(most)))
+    model.partial_fit(kind(X[-1:].astype(last)))
+    assert model.components_.dtype == np.float64
+    assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.cov(X.T))[:-4:-1], rtol=1e-12)
