@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from eigenspace import _kernels
+from eigenspace._linalg.precision import choice
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +25,13 @@ def isa(request):
     _kernels.use_isa(request.param)
     yield request.param
     _kernels.use_isa(before)
+
+
+@pytest.fixture
+def float32_when_small(monkeypatch):
+    """Let tables that an oracle can check take float32 products, as only larger ones would."""
+    monkeypatch.setattr(choice, "_LEAST_WORK", 4e6)
+    monkeypatch.setattr(choice, "_MEASURING_ORDER", 0)
 
 
 @pytest.fixture

@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose
 
 from eigenspace import PCA
 from eigenspace._linalg import components
-from eigenspace._linalg.components import _completed
+
+
+def _completed(given, k):
+    return np.concatenate([given, *components._null_directions(given, k - len(given))])
 
 
 @pytest.mark.parametrize("ratio", [1e-2, 1e-3, 1e-4])
@@ -52,9 +55,9 @@ def test_null_components_are_the_axes_in_order(rank, k, imaginary):
 
 def test_many_null_components_cost_in_proportion_to_their_size(monkeypatch):
     """Each block of axes meets no more rows than there are real components."""
-    met, project_out = [], components.project_out
+    met, of_axes = [], components._gram_schmidt_of_axes
     monkeypatch.setattr(
-        components, "project_out", lambda *a: met.append(len(a[1])) or project_out(*a)
+        components, "_gram_schmidt_of_axes", lambda *a: met.append(a[0].shape[1]) or of_axes(*a)
     )
     X = np.random.default_rng(0).normal(size=(20, 600))
     rows = PCA().fit(X, sample_weight=50).components_

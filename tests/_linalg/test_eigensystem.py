@@ -152,7 +152,9 @@ def test_a_failure_of_the_twisted_factorisation_is_caught(fault, monkeypatch):
         else:
             vectors[3] = vectors[4] if fault == "repeated vector" else np.nan
 
-    monkeypatch.setattr(tridiagonal, "kernel", SimpleNamespace(bisect=kernel.bisect, twist=failing))
+    monkeypatch.setattr(
+        tridiagonal, "kernel", SimpleNamespace(**{**vars(kernel), "twist": failing})
+    )
     matrix = with_spectrum(SPECTRA["power"](80))
     assert_complete(matrix, *Eigensystem(matrix).leading(len(matrix)))
 
@@ -187,13 +189,3 @@ def test_an_iteration_that_would_be_slow_gives_way_to_the_reduction(monkeypatch)
     assert_allclose(system.leading(5)[0], values[:5], rtol=1e-13)
     assert system._iteration is not None
     assert not system.unconverged()
-
-
-@pytest.mark.parametrize("imaginary", [0, 1j])
-@pytest.mark.parametrize("order", [0, 1, 47, 48, 49, 120, 130])
-def test_the_definite_leading_block_ends_at_the_first_negative_pivot(order, imaginary):
-    rng = np.random.default_rng(order)
-    entries = rng.normal(size=(130, 130)) + imaginary * rng.normal(size=(130, 130))
-    triangle = (np.tril(entries, -1) / 12 + np.eye(130)) * np.logspace(-9, 9, 130)[:, None]
-    pivots = np.where(np.arange(130) == order, -1e-9, 1)
-    assert lapack.definite_order(np.tril(triangle * pivots @ triangle.conj().T)) == order

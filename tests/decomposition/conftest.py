@@ -11,6 +11,11 @@ from eigenspace._linalg.solvers import SOLVERS
 from tests.decomposition.named_solvers import named_solver_runs  # noqa: F401
 
 
+@pytest.fixture(autouse=True)
+def _small_tables_as_large(float32_when_small):
+    """Float32 products are the path with more to go wrong."""
+
+
 @pytest.fixture(params=["auto", *SOLVERS])
 def solver(request):
     return request.param

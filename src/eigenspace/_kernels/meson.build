@@ -2,12 +2,14 @@ subdir('simd')
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
+pca = ['covariance', 'projection', 'gaps', 'thin', 'sparse']
+pca += ['cholesky', 'tridiagonal', 'reflections', 'directions']
 search = ['rows', 'ranking', 'split', 'rerank', 'scan', 'cells', 'sieve', 'walk']
 search += ['postings', 'maxscore', 'texts', 'bisection']
 search += ['kdtree_build', 'kdtree_sort', 'kdtree', 'pair_runs']
 folders = {
   '.': ['dispatch', 'operand'],
-  'pca': ['covariance', 'projection', 'gaps', 'thin', 'sparse', 'tridiagonal'],
+  'pca': pca,
   'search': search,
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._base.types import Array
+from .._kernels.pca.tridiagonal import count_below
 from .lapack import all_eigenpairs, diagonal_jacobi, tridiagonal_values
 from .problem import count_for_sum
 from .reduction import ComplexReduction, Reduction
@@ -52,6 +53,13 @@ class Eigensystem:
             return float(self._pairs[0][-1])
         reduced = self._reduction()
         return least_value(reduced.diagonal, reduced.off) * reduced.unit
+
+    def count_above(self, value: float) -> int:
+        """How many eigenvalues exceed it."""
+        if len(self._pairs[0]) == self.size:
+            return int(np.count_nonzero(self._pairs[0] > value))
+        reduced = self._reduction()
+        return self.size - count_below(reduced.diagonal, reduced.off, value / reduced.unit)
 
     def count_for(self, amount: float) -> int:
         """How many eigenvalues it takes to exceed that sum."""

@@ -10,8 +10,9 @@ from .._base.sampling import fixed_generator
 from .._base.types import Array
 from .._matrix.operand import EPSILON64, FLOAT32, Operand, working_type
 from .._matrix.product import combine
+from .cholesky import inverse_factor
 from .eigensystem import Eigensystem
-from .lapack import diagonal_jacobi, routine
+from .lapack import diagonal_jacobi
 from .orthogonal import (
     cholesky_qr,
     combinations,
@@ -107,12 +108,11 @@ class Lanczos:
 
     def _next_block(self, basis: Array, out: Array) -> None:
         """The remainder made orthonormal; random directions stand in for any that it lacks."""
-        gram = self._gram
-        factor, failed = routine(gram, "potrf", "potrf")(gram, lower=1)
-        largest = self._largest if len(basis) else math.sqrt(gram.diagonal().real.max())
-        if not failed and factor.diagonal().real.min() > _WELL_POSED * largest:
-            inverse = routine(gram, "trtri", "trtri")(factor, lower=1)[0]
-            condition = np.abs(inverse).max() * math.sqrt(gram.diagonal().real.max())
+        pivots, inverse = inverse_factor(self._gram)
+        longest = math.sqrt(max(self._gram.diagonal().real.tolist()))
+        largest = self._largest if len(basis) else longest
+        if len(pivots) == self.block and math.sqrt(min(pivots.tolist())) > _WELL_POSED * largest:
+            condition = np.abs(inverse).max() * longest
             if not self._narrow or condition < _SINGLE_CONDITION:
                 sweep(out, factor=0, coefficients=inverse, added=self._remainder)
                 if condition > _ONE_PASS_CONDITION:

@@ -1,4 +1,4 @@
-"""SciPy's LAPACK on Hermitian matrices, and Cholesky's method. Only lower triangles are read."""
+"""SciPy's LAPACK on Hermitian matrices. Only lower triangles are read."""
 
 from typing import Any
 
@@ -6,13 +6,8 @@ import numpy as np
 from scipy.linalg import LinAlgError, eigh, eigh_tridiagonal, lapack
 
 from .._base.memory import memory_limit
-from .._base.threads import spans
 from .._base.types import Array
-from .._matrix.operand import Operand
-from .._matrix.product import times
 
-# A triangle of this order is factored and inverted on the calling thread.
-_QUIET_PANEL = 48
 # Divide and conquer holds this many matrices, with the caller's, and from this size on the length
 # of its work space overflows LAPACK's integers. MRRR holds three, and takes any size.
 _MATRICES_TO_DIVIDE, _TOO_LARGE_TO_DIVIDE = 4, 32_767
@@ -83,49 +78,3 @@ def tridiagonal_eigenpairs(diagonal: Array, off: Array) -> tuple[Array, Array]:
         values, vectors, info = lapack.dsbevd(np.array([diagonal, np.append(off, 0)]), lower=1)
         _check(info)
     return values[::-1], vectors.T[::-1]
-
-
-def cholesky_pivots(matrix: Array) -> Array:
-    """The squared diagonal of Cholesky's factor, while it is positive. `matrix` is overwritten.
-
-    This goes by panels, on our own products: LAPACK's would leave BLAS's threads spinning for far
-    longer than it ran.
-    """
-    factor, invert = routine(matrix, "potrf", "potrf"), routine(matrix, "trtri", "trtri")
-    pivots = np.empty(len(matrix))
-    for panel in spans(0, len(matrix), _QUIET_PANEL):
-        start, stop = panel.start, panel.stop
-        if start:
-            matrix[start:, panel] -= times(Operand(matrix[start:, :start]), matrix[panel, :start])
-        triangle, failed = factor(matrix[panel, panel], lower=1)
-        pivots[panel] = triangle.diagonal().real ** 2
-        if failed:
-            return pivots[: start + failed - 1]
-        if stop < len(matrix):
-            matrix[stop:, panel] = times(
-                Operand(matrix[stop:, panel]), invert(triangle, lower=1)[0]
-            )
-    return pivots
-
-
-def definite_order(matrix: Array) -> int:
-    """The order of the largest leading block that is positive definite. It is overwritten."""
-    return len(cholesky_pivots(matrix))
-
-
-def pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, Array]:
-    """An upper trapezoid `F` with `Fᵀ conj(F)` the matrix, and the order of its columns.
-
-    It ends when no column has more than the share `least` of its own diagonal entry left.
-    """
-    sizes = matrix.diagonal().real
-    roots = np.sqrt(np.where(sizes > 0, sizes, 1))
-    scaled = matrix / roots / roots[:, None]
-    upper, pivots, rank, _ = routine(matrix, "pstrf", "pstrf")(scaled.T, tol=least, overwrite_a=1)
-    return np.triu(upper[:rank]) * roots[pivots - 1], pivots - 1
-
-
-def semidefinite_factor(matrix: Array, epsilon: float) -> Array:
-    """That `F` in the columns' own order, less what the matrix's rounding to `epsilon` explains."""
-    upper, order = pivoted_cholesky(matrix, epsilon * (8 + len(matrix) ** 0.5))
-    return upper.take(np.argsort(order), axis=1)

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from .._base.threads import run_tasks, shares, threads_for
 from .._base.types import Array
+from .._kernels.pca import directions
 from .._matrix import thin
 from .._matrix.operand import Operand
 from .._matrix.product import combine, times
-from .._matrix.scatter import scatter
+from .._matrix.scatter import SUM_COST, scatter
+from .cholesky import inverse_factor
 from .lapack import routine
 
 
@@ -63,15 +66,21 @@ def row_norms(rows: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("kj,kj->k", rows, rows.conj()).real))
 
 
+def normalise(rows: Array) -> None:
+    """Divide each contiguous row by its norm, in place."""
+    parts = rows.view(rows.real.dtype)
+    threads = threads_for(SUM_COST * parts.size)
+    run_tasks(directions.normalise, [parts[share] for share in shares(len(rows), threads)], threads)
+
+
 def cholesky_qr(rows: Array) -> Array:
     """Orthonormalise, in order, rows that are already far from dependent."""
     if not len(rows):
         return rows
-    gram = scatter(Operand(rows.T), rows.dtype)
-    factor, info = routine(gram, "potrf", "potrf")(gram, lower=1)
-    if info:
+    inverse = inverse_factor(scatter(Operand(rows.T), rows.dtype)).inverse
+    if len(inverse) < len(rows):
         raise np.linalg.LinAlgError("The components are not independent.")
-    return combinations(routine(gram, "trtri", "trtri")(factor, lower=1)[0], rows)
+    return combinations(inverse, rows)
 
 
 def complement(columns: Array) -> Array:

@@ -1,25 +1,19 @@
 """A Hermitian matrix as `unit` times a real tridiagonal one, and the way back for eigenvectors."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.linalg import lapack
 
 from .._base.execution import current
 from .._base.memory import aligned_zeros
-from .._base.threads import run_tasks, shares, spans, thread_count, threads_for
+from .._base.threads import WORK_PER_STEP, run_tasks, shares, spans, thread_count, threads_for
 from .._base.types import Array
-from .._kernels.pca import covariance, projection, tridiagonal
-from .._matrix.operand import FLOAT64, Operand
-from .._matrix.scatter import SUM_COST, scatter
+from .._kernels.pca import reflections, tridiagonal
+from .._matrix.scatter import SUM_COST
 
 # A matrix is scaled by the reciprocal of its unit, which must not overflow.
 _LEAST_UNIT = 1e-300
-# Reflections that are applied as one product: as many as there are vectors, within these limits.
-# Joining them costs as much as applying them to a quarter as many vectors.
-_LEAST_JOINED, _MOST_JOINED = 24, 96
-# Vectors that one task carries back, at most. They stay in the last-level cache.
-_MOST_CARRIED = 384
+# Vectors that one task carries back: a multiple of every tile's rows, that stays in the cache.
+_CARRIED_UNIT, _MOST_CARRIED = 4, 96
 # Work space, in columns, that lets LAPACK use its blocked code.
 _BLOCK = 64
 
@@ -33,6 +27,7 @@ class Reduction:
         self.diagonal = np.empty(size)
         self.off = np.empty(size - 1)
         self._factors = np.empty(size)
+        self._reflections: reflections.Reflections | None = None
         self._reduce(matrix)
 
     def _reduce(self, matrix: Array) -> None:
@@ -58,33 +53,17 @@ class Reduction:
         """
         k = len(vectors)
         size = len(self.diagonal)
-        threads = threads_for(k * size**2)
-        joined = min(max(k // 24 * 24, _LEAST_JOINED), _MOST_JOINED)
-        blocks = spans(1, size, joined)
-        # For each block, its reflectors and the factor that joins them, negated and transposed.
-        joins: dict[int, tuple[Array, Array]] = {}
-
-        def join(block: slice) -> None:
-            normals = self._reflectors[block, : block.stop]
-            triangle = np.zeros((len(normals),) * 2)
-            overlaps = scatter(Operand(normals.T), FLOAT64)
-            tridiagonal.block_factor(overlaps, self._factors[block], triangle)
-            joins[block.stop] = normals, -triangle.T
-
-        def carry(rows: slice) -> Iterator[None]:
-            own = vectors[rows]
-            scratch = np.empty((2, len(own), joined))
-            for block in blocks:
-                normals, factor = joins[block.stop]
-                along, amounts = scratch[:, :, : len(factor)]
-                projection.project(Operand(own[:, : block.stop]), normals, along, None, None)
-                projection.project(Operand(along), factor, amounts, None, None)
-                covariance.add_products(Operand(amounts.T), Operand(normals), 8, own, None)
-                yield
-
-        run_tasks(join, blocks[::-1], threads)  # the longest first
-        tasks = threads * -(-k // (threads * _MOST_CARRIED))
-        run_tasks(carry, spans(0, k, -(-k // (8 * tasks)) * 8), threads)
+        if self._reflections is None:
+            joined = self._reflections = reflections.Reflections(self._reflectors, self._factors)
+            threads = threads_for(reflections.CARRIED * size**2)
+            run_tasks(
+                joined.join, [range(i, joined.blocks, threads) for i in range(threads)], threads
+            )
+        threads = threads_for(2 * k * size**2)
+        most = max(1, WORK_PER_STEP // (reflections.CARRIED * size**2)) * reflections.CARRIED
+        share = -(-k // (threads * _CARRIED_UNIT)) * _CARRIED_UNIT
+        shares_of_rows = [vectors[rows] for rows in spans(0, k, min(share, most, _MOST_CARRIED))]
+        run_tasks(self._reflections.apply, shares_of_rows, threads)
         return vectors[:, :size]
 
 

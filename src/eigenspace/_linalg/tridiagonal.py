@@ -12,9 +12,8 @@ from .._base.memory import aligned_zeros
 from .._base.sampling import fixed_generator
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
-from .._kernels.pca import covariance, projection
 from .._kernels.pca import tridiagonal as kernel
-from .._matrix.operand import EPSILON64, Operand
+from .._matrix.operand import EPSILON64
 from .._matrix.scatter import padded_count
 from .lapack import inverse_iteration, tridiagonal_eigenpairs
 from .orthogonal import combinations, complement, inner_products
@@ -29,9 +28,7 @@ _REPEATED, _FEW_REPEATED, _REPEATED_SHARE = 1e-11, 32, 1 / 16
 # Pairs are rejected past this residual, as a share of the largest value, or these overlaps.
 _MOST_RESIDUAL, _MOST_SKEW = 8 * EPSILON64, 1e-13
 # Vectors are mended in blocks of this many, each against the one before, or else against all.
-_MENDED = 48
-# Stands in for a pivot of zero.
-_TINY = 1e-290
+_MENDED = 32
 
 
 def _bound(diagonal: Array, off: Array) -> float:
@@ -81,18 +78,9 @@ def _rank(diagonal: Array, off: Array, rounding: float, k: int) -> int:
     any basis of the space that is left will do for those."""
     if k <= 2 * _FEW_REPEATED:
         return k
-    below = [_count_below(diagonal, off, shift) for shift in (-rounding, rounding)]
+    below = [kernel.count_below(diagonal, off, shift) for shift in (-rounding, rounding)]
     rank = len(diagonal) - below[1]
     return rank if not below[0] and 0 < rank < k - _FEW_REPEATED else k
-
-
-def _count_below(diagonal: Array, off: Array, shift: float) -> int:
-    """Sturm's count of the eigenvalues below the shift."""
-    count, pivot = 0, 1.0
-    for entry, square in zip((diagonal - shift).tolist(), [0, *(off**2).tolist()], strict=True):
-        pivot = entry - square / pivot or -_TINY
-        count += pivot < 0
-    return count
 
 
 def _parted(diagonal: Array, off: Array, values: Array, vectors: Array) -> bool:
@@ -125,14 +113,7 @@ def _mended(vectors: Array) -> bool:
     signs = _signs(k)
 
     def mend(reach: int, block: slice) -> None:
-        earlier = vectors[max(block.start - reach, 0) : block.stop]
-        count = block.stop - block.start
-        overlaps = np.empty((count, len(earlier)))
-        projection.project(Operand(vectors[block]), earlier, overlaps, None, None)
-        amounts = -np.tril(overlaps, len(earlier) - count - 1)
-        covariance.add_products(
-            Operand(amounts.T), Operand(earlier.copy()), 8, vectors[block], None
-        )
+        kernel.mend(vectors, max(block.start - reach, 0), block.start, block.stop)
 
     blocks = spans(0, k, _MENDED)
     threads = threads_for(8 * _MENDED * vectors.size)

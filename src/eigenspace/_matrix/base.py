@@ -79,11 +79,14 @@ class Matrix(ABC):
         with np.errstate(all="ignore"):
             origin = self.dense(slice(row, row + 1))[0].astype(working_type(self.dtype, False))
             sums, squares = self._column_sums(weights, origin)
-            offset = sums / weight
+            offset = np.divide(sums, weight, out=sums)
             self._check_range(squares, offset)
-        spread = np.maximum(squares - weight * np.abs(offset) ** 2, 0)
+        # In place, as these vectors are a good part of the size of a few wide rows.
+        squares -= weight * (offset.conj() * offset).real
         mean = origin + offset
-        return ColumnMoments(count, weight, mean, spread, (origin - mean) + offset)
+        origin -= mean
+        offset += origin
+        return ColumnMoments(count, weight, mean, np.maximum(squares, 0, out=squares), offset)
 
     def project(
         self,

@@ -25,6 +25,8 @@ from .whole import Grid
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
 # Where its columns lie along memory, long runs of them gain more than the cache does.
 _COLUMN_RUN = 8 * _BLOCK_ROWS
+# A product errs by about this many roundings of the size of its terms.
+_ROUNDINGS = 4
 
 
 def _dot(W: Array, vector: Array) -> Array:
@@ -130,7 +132,9 @@ class Centred:
         """`(A Wᴴ)ᵀ`: a row of scores for each row of `W`."""
         out = self._times(W)
         sizes = _dot(W, self.right)
-        if sizes.any() and self.left.any():
+        # Eigenvectors of a Gram matrix are orthogonal to `right`, but for the products' rounding.
+        rounding = np.finfo(self.dtype).eps * _dot(np.abs(W), np.abs(self.right))
+        if (np.abs(sizes) > _ROUNDINGS * rounding).any() and self.left.any():
             for rows in spans(0, len(out), MOST_ROWS):
                 _subtract_outer(out[rows], sizes[rows], self.left)
         return out

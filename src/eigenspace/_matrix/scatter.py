@@ -1,6 +1,8 @@
 """The covariance kernel over a whole dense operand: sums of products, and sums of columns."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +10,14 @@ import numpy as np
 
 from .._base.execution import advance
 from .._base.memory import aligned_zeros, require_memory
-from .._base.threads import WORK_PER_STEP, run_tasks, spans, strand_count, threads_for
+from .._base.threads import (
+    WORK_PER_STEP,
+    WORK_PER_THREAD,
+    run_tasks,
+    spans,
+    strand_count,
+    threads_for,
+)
 from .._base.types import Array
 from .._kernels.pca import covariance as kernel
 from .arithmetic import Plain, Rounding, Totals
@@ -51,12 +60,14 @@ def team_size(threads: int, size: int) -> int:
 
 def _steps(arithmetic: Plain, rows: slice, columns: int, share: float) -> Iterator[slice]:
     unit = _ROW_UNIT * arithmetic.units_per_step
-    most = WORK_PER_STEP // (columns * (columns // 2 + READ_COST))
+    row_work = columns * (columns // 2 + READ_COST)
+    most = WORK_PER_STEP // row_work
     if not arithmetic.in_place:
         most = CONVERTED_CELLS // columns
+    least = WORK_PER_THREAD // row_work
     start = rows.start
     while start < rows.stop:
-        count = max(1, min(most, int((rows.stop - start) * share)) // unit) * unit
+        count = max(1, min(most, max(least, int((rows.stop - start) * share))) // unit) * unit
         yield slice(start, min(start + count, rows.stop))
         start += count
 
@@ -160,15 +171,17 @@ def column_sums(operand: Operand) -> tuple[Array, Array]:
     dtype = working_type(operand.values.dtype, single=False)
     width = d if dtype == FLOAT64 else 2 * d
     threads = threads_for(n * width * READ_COST)
-    team = team_size(threads, 16 * width)
+    team = threads if n < d else team_size(threads, 16 * width)
     strands, bands = _strands(n, threads // team), spans(0, d, padded_count(-(-d // team)))
-    totals = np.zeros((len(strands), 2, padded_count(width)))
+    totals = np.empty((len(strands), 2, padded_count(width)))
     cells = WORK_PER_STEP // READ_COST if operand.in_place else CONVERTED_CELLS
     rows = max(1, cells * team // width)
 
     def add_band(task: tuple[int, slice]) -> Iterator[None]:
         number, band = task
-        sums, squares = totals[number, :, band.start * width // d :]
+        own = totals[number, :, band.start * width // d : padded_count(band.stop * width // d)]
+        own.fill(0)
+        sums, squares = own
         for step in spans(strands[number].start, strands[number].stop, rows):
             kernel.add_sums(operand.block(step, band).ready(dtype), sums, squares)
             yield
@@ -177,5 +190,5 @@ def column_sums(operand: Operand) -> tuple[Array, Array]:
         add_band, [(number, band) for number in range(len(strands)) for band in bands], threads
     )
     with np.errstate(all="ignore"):
-        sums, squares = totals.sum(axis=0)[:, :width]
+        sums, squares = functools.reduce(operator.iadd, totals)[:, :width]
         return sums.view(dtype), squares if width == d else squares[::2] + squares[1::2]

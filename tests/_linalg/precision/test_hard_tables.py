@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eigenspace as es
-from eigenspace._linalg.precision import levels, refine, streams
+from eigenspace._linalg.precision import choice, levels, refine, streams
 from eigenspace._linalg.solvers import gram
 from eigenspace._matrix import arithmetic
 from eigenspace._matrix.centred import Centred
@@ -173,3 +173,24 @@ def test_a_dependence_that_comes_and_goes(steps):
         stream.partial_fit(batch)
     assert "dependence" in steps
     assert_accurate(stream, X.astype("f4"), true_pairs(X.astype("f4")))
+
+
+@pytest.mark.parametrize(("d", "k"), [(30, None), (100, None), (100, 25)])
+def test_plain_nulls_are_known_by_their_values(d, k, monkeypatch):
+    monkeypatch.setattr(refine, "_judged", None)
+    monkeypatch.setattr(choice, "_LEAST_WORK", np.inf)
+    X = low_rank(np.random.default_rng(0), 2000, d, 20).astype("f4")
+    pca = es.PCA(k).fit(X)
+    assert_accurate(pca, X, true_pairs(X))
+    assert np.count_nonzero(pca.explained_variance_) == 20
+
+
+@pytest.mark.parametrize("column", ["small", "combined"])
+def test_a_faint_real_direction_is_not_taken_for_one_of_the_nulls(column):
+    rng = np.random.default_rng(0)
+    X = low_rank(rng, 2000, 100, 20)
+    X[:, 0] = X[:, 0] * (column == "combined") + rng.normal(size=2000) * 1e-5
+    X = X.astype("f4")
+    pca = es.PCA().fit(X)
+    assert_accurate(pca, X, true_pairs(X))
+    assert np.count_nonzero(pca.explained_variance_) == 21

@@ -4,7 +4,6 @@ The data's rows are the tile's lanes, so the directions are only ever broadcast.
 place, unpacked and unpadded, and a caller who edits them is seen on the next call.
 """
 
-from libc.math cimport fabs
 from libc.stddef cimport ptrdiff_t
 from libc.string cimport memset
 
@@ -215,27 +214,3 @@ cdef bint multiply(
     with nogil:
         finite = project_tiled(&job)
     return finite
-
-
-def orient(rows, double tie):
-    """Make the largest entry of each contiguous float64 row positive, in place.
-
-    Of those within the share `tie` of the largest, it is the first that counts.
-    """
-    cdef Pins pins = Pins()
-    cdef ptrdiff_t count = len(rows), d = rows.shape[1], j, _
-    cdef double *row = <double *>pins.vector(rows, count * d, 8, True)
-    cdef double largest
-    with nogil:
-        for _ in range(count):
-            largest = 0
-            for j in range(d):
-                if fabs(row[j]) > largest:  # seldom true, so quicker than a running maximum
-                    largest = fabs(row[j])
-            j = 0
-            while fabs(row[j]) < (1 - tie) * largest:
-                j += 1
-            if row[j] < 0:
-                for j in range(d):
-                    row[j] = 0 - row[j]
-            row += d

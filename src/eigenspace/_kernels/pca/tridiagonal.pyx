@@ -13,16 +13,19 @@ from libc.string cimport memcpy, memset
 
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Pins, read_row
+from eigenspace._kernels.pca.thin cimport combine
 from eigenspace._kernels.tiles cimport (
     ES_CACHE_LINE,
     ES_FLOAT64,
     ES_MOST_ROWS,
+    ES_THIN_COUNT,
     es_block,
     es_lookahead,
     es_pairs,
     es_panels,
     es_product,
     es_sweep,
+    es_thin,
     es_tiles,
     es_tridiagonal,
     round_up,
@@ -288,27 +291,6 @@ cdef inline double dot(const double *a, const double *b, ptrdiff_t count) noexce
     return total
 
 
-def block_factor(overlaps, factors, out):
-    """Set the upper triangle `out` so that `I - Uᵀ out U` is the reflections in order.
-
-    Their vectors are the rows of U, and `overlaps` is the lower triangle of `U Uᵀ`. `out` is
-    contiguous, and starts as zeros.
-    """
-    cdef Pins pins = Pins()
-    cdef es_block gram = pins.matrix(overlaps)
-    cdef ptrdiff_t count = gram.depth, i, j
-    cdef const double *f = <double *>pins.vector(factors, count, 8)
-    cdef double *t = <double *>pins.vector(out, count * count, 8, True)
-    with nogil:
-        for j in range(count):
-            current_tiles().f64.dots(
-                gram.data + j * gram.depth_stride, <const char *>t, 8 * count, j, j, t + j * count
-            )
-            for i in range(j):  # row j has lent its first entries
-                t[i * count + j], t[j * count + i] = -f[j] * t[j * count + i], 0
-            t[j * count + j] = f[j]
-
-
 cdef es_tridiagonal tridiagonal(Pins pins, diagonal, off) except *:
     cdef ptrdiff_t n = len(diagonal)
     return es_tridiagonal(
@@ -326,6 +308,21 @@ def bisect(diagonal, off, double bound, ptrdiff_t first, values):
         current_tiles().eigen.bisect(&matrix, bound, first, count, out)
 
 
+def count_below(diagonal, off, double shift):
+    """Sturm's count of the eigenvalues below the shift."""
+    cdef Pins pins = Pins()
+    cdef ptrdiff_t n = len(diagonal), count = 0, i
+    cdef const double *entries = <double *>pins.vector(diagonal, n, 8)
+    cdef const double *beside = <double *>pins.vector(off, n - 1, 8)
+    cdef double pivot = 1
+    for i in range(n):
+        pivot = entries[i] - shift - (beside[i - 1] * beside[i - 1] / pivot if i else 0)
+        if pivot == 0:
+            pivot = -NEGLIGIBLE
+        count += pivot < 0
+    return count
+
+
 def twist(diagonal, off, values, vectors, residuals):
     """Improve those eigenvalues, and fill the rows of `vectors` and their `residuals`."""
     cdef Pins pins = Pins()
@@ -340,3 +337,24 @@ def twist(diagonal, off, values, vectors, residuals):
     cdef char *space = pins.space(3 * ES_CACHE_LINE * matrix.size)
     with nogil:
         current_tiles().eigen.twist(&matrix, &pairs, space)
+
+
+def mend(vectors, ptrdiff_t first, ptrdiff_t start, ptrdiff_t stop):
+    """From a few contiguous rows, take their small overlaps with those from `first` up to each."""
+    cdef Pins pins = Pins()
+    cdef ptrdiff_t ld = vectors.shape[1], count = stop - start, i, j
+    if not 0 <= first <= start < stop or count > ES_THIN_COUNT:
+        raise ValueError(f"Cannot mend the rows {start}:{stop}.")
+    cdef double *rows = <double *>pins.vector(vectors, stop * ld, 8, True)
+    cdef double *amounts = <double *>pins.space(8 * (stop - first) * count)
+    cdef es_thin job = es_thin(
+        rows + first * ld, rows + start * ld, amounts, stop - first, count, ld, 8 * ld, 8 * ld
+    )
+    with nogil:
+        memset(amounts, 0, 8 * job.rows * count)
+        current_tiles().f64.inner(&job)
+        for i in range(job.rows):
+            for j in range(count):
+                amounts[i * count + j] *= -1 if first + i < start + j else 0
+        # Rows that have been mended already differ by a second order.
+        combine(current_tiles().f64, job)

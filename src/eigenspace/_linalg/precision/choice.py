@@ -6,10 +6,11 @@ from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.operand import FLOAT64, Operand, is_short, is_single, working_type
 from ..._matrix.scatter import scatter
-from ..lapack import cholesky_pivots
+from ..cholesky import cholesky_pivots
 
-# Below this many multiply-adds, float32 saves less time than judging its rounding takes.
-_LEAST_WORK = 4e6
+# Below this many multiply-adds, float32 saves less time than judging its rounding takes. Measuring
+# that rounding takes all that it saves on the first so many columns.
+_LEAST_WORK, _MEASURING_ORDER = 5e7, 14
 # Short integers have a finer tolerance, so most of their pairs are read again. That pays from this
 # order, while at most this share of the pairs is wanted.
 _SHORT_ORDER, _SHORT_SHARE = 256, 1 / 16
@@ -36,7 +37,7 @@ def single_will_do(X: Matrix, keep: int | float | None, *, gram: bool = False) -
     """Whether float32 products of the columns, or the rows, are likely to leave little in doubt."""
     n, d = X.shape
     order = n if gram else d
-    if n * d * order / 2 < _LEAST_WORK or X.nnz is not None:
+    if n * d * (order - _MEASURING_ORDER) / 2 < _LEAST_WORK or X.nnz is not None:
         return False
     if is_short(X.dtype):
         return order >= _SHORT_ORDER and isinstance(keep, int) and keep <= _SHORT_SHARE * order

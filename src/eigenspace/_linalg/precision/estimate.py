@@ -15,7 +15,7 @@ from ..._base.types import Array
 from ..._kernels.pca.covariance import correlations
 from ..._matrix.arithmetic import Rounding
 from ..._matrix.operand import EPSILON32, EPSILON64
-from ..lapack import cholesky_pivots
+from ..cholesky import cholesky_pivots
 from ..problem import Eigenpairs
 
 # The share that rounding may change a variance by: for float32 or float16 input, and for any other.
@@ -116,11 +116,16 @@ def largest_error(errors: Array, shares: Array) -> float:
     return float((errors[order] * np.diff(filled, prepend=0)).sum())
 
 
+def least_sure(largest: float, d: int, tolerance: float) -> float:
+    """Eigenvalues from this up are accurate, from float64 products with none above `largest`."""
+    return (double_error(d) + _EIGENSOLVER * EPSILON64) * largest / tolerance
+
+
 def plainly_sure(pairs: Eigenpairs, d: int, unconverged: float, tolerance: float) -> bool:
     """A quick test of pairs from float64 products: no column's squares exceed the largest value."""
     values = pairs.values
-    most = (double_error(d) + _EIGENSOLVER * EPSILON64) * values[0] + unconverged
-    return bool(most <= tolerance * min(values[-1], (pairs.tail or np.inf) / d))
+    least = least_sure(values[0], d, tolerance) + unconverged / tolerance
+    return bool(least <= min(values[-1], (pairs.tail or np.inf) / d))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,8 @@ import numpy as np
 from ..._base.types import Array
 from ..._matrix.operand import Operand
 from ..._matrix.scatter import scatter
-from ..lapack import definite_order, diagonal_jacobi
+from ..cholesky import is_definite
+from ..lapack import diagonal_jacobi
 from ..problem import ROUNDING, Eigenpairs, Problem, Retry, Solution, count_for_sum, spacing
 from .estimate import errors_along
 
@@ -68,17 +69,29 @@ def find_nulls(problem: Problem, values: Array, vectors: Array) -> Array:
     )
 
 
+def _cancelled_rounding(problem: Problem) -> Array:
+    """Each column's part in the sum of squares that is null where columns cancel."""
+    return np.asarray(np.minimum(_input_rounding(problem)[1], _CANCELLED * problem.squares))
+
+
+def null_level(problem: Problem, errors: Array) -> float:
+    """Up to this, an eigenvalue is null whatever its direction, in a matrix with these errors."""
+    live = problem.squares > 0
+    noise = _cancelled_rounding(problem)[live]
+    return float(noise.min()) if (errors[live] < _LOOSEST_BOUND * noise).all() else 0
+
+
 def all_null(problem: Problem, matrix: Array, basis: Array, errors: Array) -> bool:
     """Whether every direction is null in the span of the `basis`, which has this lower triangle.
 
     `errors` bound its diagonal's. One Cholesky factorisation shows that it is below the rounding.
     """
-    noise = np.minimum(_input_rounding(problem)[1], _CANCELLED * problem.squares)
+    noise = _cancelled_rounding(problem)
     most = np.maximum(errors / _LOOSEST_BOUND, matrix.diagonal().real)
     if not (most < errors_along(basis, noise)).all():
         return False
     floor = scatter(Operand(basis.conj(), column_scale=np.sqrt(noise)).T, basis.dtype)
-    return definite_order(floor - matrix) == len(matrix)
+    return is_definite(floor - matrix)
 
 
 def outside_shares(vectors: Array) -> Array:

@@ -17,6 +17,7 @@ from ..._base.types import Array
 from ..._matrix.arithmetic import Rounding
 from ..._matrix.centred import Centred
 from ..._matrix.operand import EPSILON32, EPSILON64
+from .. import costs
 from ..eigensystem import Eigensystem
 from ..iteration import IteratedEigensystem
 from ..lapack import diagonal_jacobi
@@ -25,13 +26,15 @@ from ..problem import Eigenpairs, Problem, all_pairs
 from .estimate import (
     Estimate,
     column_errors,
+    eigensolver_error,
     errors_along,
+    least_sure,
     plainly_sure,
     sharper_errors,
     tolerance_for,
 )
 from .levels import Level
-from .nulls import all_null
+from .nulls import all_null, null_level
 
 # A float32 score errs by this many roundings of the size of its terms, and a sum of their squares
 # by this many of itself.
@@ -91,7 +94,10 @@ def _first_level(squares: Squares, problem: Problem, iterate: bool = True) -> Ei
     matrix, rounding = squares.matrix, squares.rounding
     tolerance = tolerance_for(problem.input_epsilon)
     system = IteratedEigensystem(matrix, tolerance) if iterate else Eigensystem(matrix)
-    pairs = _leading(system, problem.wanted(system.count_for), problem.rank)
+    wanted = problem.wanted(system.count_for)
+    if (real := _real_pairs(squares, problem, system, wanted)) is not None:
+        return real
+    pairs = _leading(system, wanted, problem.rank)
     unconverged = system.unconverged()
     if not len(pairs.values):
         return pairs
@@ -106,6 +112,28 @@ def _first_level(squares: Squares, problem: Problem, iterate: bool = True) -> Ei
     if unconverged:  # deflation needs directions that are exact
         return _first_level(squares, problem, iterate=False)
     return _Doubt(level, pairs, estimate)
+
+
+def _real_pairs(
+    squares: Squares, problem: Problem, system: Eigensystem, wanted: int
+) -> Eigenpairs | None:
+    """All that are not null, if no more are wanted and the eigenvalues alone show which they are.
+
+    That takes float64 products of coarser input. The null directions are then never found.
+    """
+    if squares.rounding or not squares.of_columns or problem.input_epsilon < EPSILON32:
+        return None
+    if not system.size or costs.iterates_when_formed(system.size, wanted):
+        return None
+    tolerance = tolerance_for(problem.input_epsilon)
+    rank = system.count_above(least_sure(problem.total, system.size, tolerance))
+    if not 0 < rank <= min(wanted, problem.rank - 1):
+        return None
+    values, vectors = system.leading(rank)
+    errors = column_errors(squares.matrix, None, tolerance) + eigensolver_error(values)
+    level = null_level(problem, errors)
+    is_clear = level > 0 and system.count_above(level) <= rank
+    return all_pairs(values, vectors, problem) if is_clear else None
 
 
 def _judged(squares: Squares, pairs: Eigenpairs, tolerance: float) -> tuple[Level, Estimate]:

@@ -24,7 +24,8 @@ from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.moments import ColumnMoments, Moments, add_outer
 from ..._matrix.operand import EPSILON64, is_single
-from ..lapack import both_triangles, definite_order, pivoted_cholesky, semidefinite_factor
+from ..cholesky import is_definite, pivoted_cholesky, semidefinite_factor
+from ..lapack import both_triangles
 from ..orthogonal import combinations, inner_products
 from .choice import single_will_do
 from .estimate import SINGLE_TOLERANCE, column_errors, errors_along, sharper_errors
@@ -151,7 +152,7 @@ def proven_floor(
         floor: Array = np.maximum(share * squares, least)
         shifted = matrix.copy()
         np.fill_diagonal(shifted, np.where(squares > 0, squares + allowance - floor, 1))
-        if definite_order(shifted) == len(matrix):
+        if is_definite(shifted):
             return floor + allowance
         if np.any(least):
             break

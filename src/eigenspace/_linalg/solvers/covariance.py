@@ -9,7 +9,7 @@ from ..._matrix.centred import Centred
 from ..._matrix.moments import Moments, add_outer, scaled_both_ways
 from ..._matrix.operand import EPSILON64, Operand, is_short
 from ..._matrix.scatter import scatter
-from ..lapack import semidefinite_factor
+from ..cholesky import semidefinite_factor
 from ..precision.choice import single_will_do
 from ..precision.refine import Squares, accurate_pairs
 from ..problem import Problem, Request, Solution

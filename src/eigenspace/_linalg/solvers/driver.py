@@ -11,7 +11,7 @@ from ..._matrix.base import Matrix
 from ..._matrix.moments import divisor
 from ..._matrix.operand import EPSILON64, input_epsilon, working_type
 from .. import costs
-from ..lapack import routine
+from ..cholesky import is_definite
 from ..precision.nulls import without_nulls
 from ..problem import Problem, Request, Retry, Solution, check_count
 from . import covariance, full, gram, krylov
@@ -87,7 +87,7 @@ def solve_covariance(cov: Array, mean: Array, request: Request) -> Solution:
     roots = np.sqrt(np.abs(cov.diagonal()))
     roots[roots == 0] = roots.max() or 1
     shifted = cov / roots / roots[:, None] + np.eye(d) * max(10 * d * epsilon, 1e-6)
-    if routine(shifted, "potrf", "potrf")(shifted, lower=1)[1]:
+    if not is_definite(shifted):
         raise ValueError(
             "The covariance is not positive semi-definite: it has a negative eigenvalue."
         )

@@ -6,7 +6,7 @@ from ..._base.execution import advance
 from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
-from ..orthogonal import cholesky_qr, inner_products, row_norms
+from ..orthogonal import cholesky_qr, inner_products, normalise
 from ..precision.bands import by_bands, has_bands
 from ..precision.choice import has_wild_columns, single_carries_back, single_will_do
 from ..precision.refine import Squares, accurate_pairs, slightly_mended_pairs
@@ -26,7 +26,7 @@ def from_gram(transposed: Centred, pairs: Eigenpairs, most_skew: float = 0) -> E
         return pairs._replace(vectors=np.empty((0, transposed.shape[0]), pairs.vectors.dtype))
     values = values[values > ROUNDING**2 * values.sum()]
     vectors = transposed.times(pairs.vectors[: len(values)])
-    vectors /= row_norms(vectors)[:, None]
+    normalise(vectors)
     first = max(len(values) - _CHECKED, 0)
     if np.abs(np.tril(inner_products(vectors[first:], vectors), first - 1)).max() > most_skew:
         vectors = cholesky_qr(vectors)

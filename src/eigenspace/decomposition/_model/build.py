@@ -31,21 +31,21 @@ def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -
         values = np.pad(values, (0, k - len(values)))
     variances = values / divisor
     feature_weight = problem.request.feature_weight
+    dtype = result_type(input_type)
     if feature_weight is None:
-        vectors = components(solution, k)
+        vectors = components(solution, k, dtype)
     else:
-        vectors = _components_among(np.flatnonzero(feature_weight), solution, k)
+        vectors = _components_among(np.flatnonzero(feature_weight), solution, k, dtype)
         scale = _unweighted(scale, feature_weight) if problem.request.standardize else None
     tail = (math.fsum(found[k:]) + pairs.tail) / divisor
     pairs.jacobi[:2] /= divisor
     if scale is not None:
         scale = np.where(scale < np.inf, scale, 1)  # a constant column is left as it is
 
-    dtype = result_type(input_type)
     single = dtype.char in "fF" and _fit_in_single(found[:k], divisor, scale)
     real = np.float32 if single else np.float64
     return Model(
-        components=np.ascontiguousarray(vectors, dtype),
+        components=vectors,
         mean=problem.mean.astype(dtype),
         scale=None if scale is None else scale.astype(real),
         explained_variance=variances.astype(real, copy=False),
@@ -63,12 +63,12 @@ def build_model(solution: Solution, choice: Choice, input_type: np.dtype[Any]) -
     )
 
 
-def _components_among(columns: Array, solution: Solution, k: int) -> Array:
+def _components_among(columns: Array, solution: Solution, k: int, dtype: np.dtype[Any]) -> Array:
     """Components that are 0 outside those columns, as even the null ones must be."""
     pairs = solution.pairs
     narrow = pairs._replace(vectors=pairs.vectors[:k].take(columns, axis=1))
-    vectors = np.zeros((k, len(solution.problem.mean)), pairs.vectors.dtype)
-    vectors[:, columns] = components(solution._replace(pairs=narrow), k)
+    vectors = np.zeros((k, len(solution.problem.mean)), dtype)
+    vectors[:, columns] = components(solution._replace(pairs=narrow), k, dtype)
     return vectors
 
 

@@ -1,0 +1,3 @@
+from eigenspace._base.types import Array
+
+def factor(matrix: Array, pivots: Array, inverse: Array | None, spanned: float) -> int: ...

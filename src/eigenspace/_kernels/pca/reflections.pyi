@@ -1,0 +1,9 @@
+from eigenspace._base.types import Array
+
+CARRIED: int
+
+class Reflections:
+    blocks: int
+    def __init__(self, reflectors: Array, factors: Array) -> None: ...
+    def join(self, blocks: range) -> None: ...
+    def apply(self, vectors: Array) -> None: ...
