@@ -13,6 +13,7 @@ from eigenspace._base import threads
 from eigenspace._base.execution import Execution
 from eigenspace._input.containers import compressed
 from eigenspace._linalg.eigensystem import Eigensystem
+from eigenspace._linalg import lanczos
 from eigenspace._matrix import csr, thin
 from eigenspace._search.strategies.codes import build, margins, plan
 
@@ -71,20 +72,30 @@ def test_shares_cover_the_range(count):
 def test_a_sweep(rng, eager, count, dtype):
     source, added, against = (rng.integers(-3, 4, (rows, 7001)) for rows in (5, 30, 11))
     coefficients = rng.integers(-3, 4, (5, 30))
-    few = np.full(source.shape, np.nan, dtype)
+    few = source.astype(dtype)
     with Execution(count):
         products = thin.sweep(
-            few,
-            factor=2,
-            source=source,
-            coefficients=coefficients,
-            added=added.astype(dtype),
-            against=against.astype(dtype),
+            few, coefficients=coefficients, added=added.astype(dtype), against=against.astype(dtype)
         )
-        assert_array_equal(few, 2 * source + coefficients @ added)
-        assert_array_equal(products, against @ few.T)
-        thin.sweep(few, factor=0, coefficients=coefficients, added=added.astype(dtype))
-        assert_array_equal(few, coefficients @ added)
+    assert_array_equal(few, source + coefficients @ added)
+    assert_array_equal(products, against @ few.T)
+
+
+@pytest.mark.parametrize("count", [*COUNTS, 200])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("size", "d"), [(5, 50), (15, 7001)])
+def test_a_step_of_lanczos(rng, isa, eager, count, dtype, size, d):
+    """Small whole numbers and their halves make every sum exact."""
+    basis = np.zeros((size, d), dtype)
+    for row, columns in zip(basis, rng.permutation(d)[: 4 * size].reshape(size, 4), strict=True):
+        row[columns] = rng.choice([-0.5, 0.5], 4)
+    product = rng.integers(-3, 4, (5, d)).astype(float)
+    remainder = np.full(product.shape, np.nan, dtype)
+    with Execution(count):
+        along, gram = lanczos._take_out(basis, product, 2, remainder)
+    assert_array_equal(along, 2 * product @ basis.T)
+    assert_array_equal(remainder, 2 * product - along @ basis)
+    assert_array_equal(gram, remainder @ remainder.T)
 
 
 @pytest.mark.parametrize("count", COUNTS)

@@ -1,6 +1,7 @@
 """The time that some tasks would take on their threads."""
 
 import heapq
+import math
 from collections import deque
 
 import numpy as np
@@ -10,6 +11,8 @@ WAKING_SECONDS = 1e-4
 # As in `tridiagonal.pyx`: the entries that pay for a part, and the reflections that wait.
 PART_ENTRIES = 40_000
 ROWS_PER_WAITING, LEAST_WAITING, MOST_WAITING = 80, 8, 32
+# As in `thin.pyx`; and what is assumed in `lanczos_span`.
+COLUMN_UNIT, LEADER_COLUMNS = 48, 12
 # Assumed for offering a sweep to spinning helpers and hearing back: a few trips between caches.
 HANDOVER_SECONDS = 1e-6
 
@@ -47,6 +50,18 @@ def reduction_span(seconds, before, after, threads):
     alone = sizes * (3 * waiting + parts + 8)
     share = (alone + shared / parts).sum() / (alone + shared).sum()
     return float(seconds * share + HANDOVER_SECONDS * np.count_nonzero(parts > 1))
+
+
+def lanczos_span(seconds, parts, length, threads):
+    """Of a Lanczos step's three sweeps, on vectors of that length. It too is one kernel call.
+
+    Each part has whole units of columns. Adding up a part's products costs the leader as much as
+    about a dozen columns.
+    """
+    widest = math.ceil(length / (COLUMN_UNIT * parts)) * COLUMN_UNIT
+    alone = LEADER_COLUMNS * parts
+    share = (alone + widest * math.ceil(parts / threads)) / (alone + length)
+    return seconds * min(share, 1) + 3 * HANDOVER_SECONDS
 
 
 def realistic(region, held):

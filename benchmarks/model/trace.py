@@ -83,19 +83,23 @@ class Trace:
         now = self._clock()  # What follows, up to the tasks, is the model's time and not the job's.
         from eigenspace._base.execution import OneThread, current
         from eigenspace._kernels.pca.tridiagonal import Reduction
+        from eigenspace._kernels.team import Team
 
         site = _site(sys._getframe(1), task)
         self._end_stretch(site, now)
         threads = min(threads, len(items))
+        is_team = isinstance(items[0], Team)  # With no helpers, its leader does every part.
         reduces = isinstance(items[0], Reduction)
         rows = items[0].left if reduces else 0
         self._inside = True
         with OneThread(current().on_progress, threading.Event()), self._around(site):
-            tasks = self._time_steps(task, items[:1] if reduces else items)
+            tasks = self._time_steps(task, items[:1] if is_team else items)
         self._inside = False
         seconds = sum(map(sum, tasks))
-        if reduces:  # With no helpers, its leader has done every part.
+        if reduces:
             span = schedule.reduction_span(seconds, rows, items[0].left, threads)
+        elif is_team:
+            span = schedule.lanczos_span(seconds, items[0].parts, items[0].length, threads)
         else:
             span = schedule.makespan(tasks, threads)
         self.regions.append(Region(site, threads, seconds, span))

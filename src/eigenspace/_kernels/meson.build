@@ -3,12 +3,12 @@ subdir('simd')
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
 pca = ['covariance', 'projection', 'gaps', 'thin', 'sparse']
-pca += ['cholesky', 'tridiagonal', 'reflections', 'directions']
+pca += ['cholesky', 'tridiagonal', 'reflections', 'directions', 'lanczos']
 search = ['rows', 'ranking', 'split', 'rerank', 'scan', 'cells', 'sieve', 'walk']
 search += ['postings', 'maxscore', 'texts', 'bisection']
 search += ['kdtree_build', 'kdtree_sort', 'kdtree', 'pair_runs']
 folders = {
-  '.': ['dispatch', 'operand'],
+  '.': ['dispatch', 'operand', 'team'],
   'pca': pca,
   'search': search,
 }

@@ -25,8 +25,9 @@ from .problem import Solution
 
 # An axis with no more than this share of its square outside the earlier components is spanned.
 _SPANNED = 1e-12
-# Axes that are orthogonalised together, so that most of the work is matrix products.
-_AXES = 160
+# Axes that are orthogonalised together, so that most of the work is matrix products: at most
+# this many, and so many for each row that is wanted.
+_AXES, _TRIED = 160, 16
 # The most that a block of axes may magnify squared rounding: so that it is still only rounding, and
 # so that one more projection mends it.
 _SLIGHT_GROWTH, _MOST_GROWTH = 8, 1e6
@@ -38,12 +39,8 @@ def components(solution: Solution, k: int, dtype: np.dtype[Any]) -> Array:
     count, d = vectors.shape
     tie = min(max(solution.problem.input_epsilon, EPSILON64), EPSILON32) ** 0.5
     # A few rows of a larger matrix are copied, so that the model does not keep it alive.
-    if (
-        k == count
-        and vectors.dtype == dtype
-        and vectors.base is None
-        and vectors.flags.c_contiguous
-    ):
+    is_own = vectors.base is None and vectors.flags.c_contiguous
+    if is_own and k == count and vectors.dtype == dtype:
         rows = vectors
     else:
         require_memory(k * d * vectors.itemsize, f"Keeping {k:,} components", "Lower n_components.")
@@ -66,7 +63,7 @@ def _null_directions(vectors: Array, count: int) -> Iterator[Array]:
     is_taken = np.zeros(d, bool)
     tried = 0  # the first columns of `spanning`, whose axes are spanned
     while count > 0:
-        along = np.ascontiguousarray(spanning[:, tried : tried + _AXES].conj().T)
+        along = np.ascontiguousarray(spanning[:, tried : tried + min(_AXES, _TRIED * count)].conj().T)
         mixing, taken, used = _gram_schmidt_of_axes(along, count)
         first, tried = tried, tried + used - len(taken)
         if not len(taken):

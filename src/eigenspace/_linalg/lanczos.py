@@ -7,9 +7,13 @@ import numpy as np
 
 from .._base.memory import aligned_empty, require_memory
 from .._base.sampling import fixed_generator
+from .._base.threads import run_tasks, threads_for
 from .._base.types import Array
+from .._kernels.pca.lanczos import Step
+from .._matrix import thin
 from .._matrix.operand import EPSILON64, FLOAT32, Operand, working_type
 from .._matrix.product import combine
+from .._matrix.scatter import READ_COST, SUM_COST
 from .cholesky import inverse_factor
 from .eigensystem import Eigensystem
 from .lapack import diagonal_jacobi
@@ -20,7 +24,6 @@ from .orthogonal import (
     inner_products,
     project_out,
     row_norms,
-    sweep,
 )
 
 # A remainder below this share of the largest product is only rounding.
@@ -41,6 +44,37 @@ class Operator(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
     def doubled(self) -> "Operator": ...
     def normal(self, W: Array) -> tuple[Array, Array]: ...
+
+
+def _take_out(basis: Array, product: Array, factor: float, remainder: Array) -> tuple[Array, Array]:
+    """Set `remainder` to what `factor * product` has outside the basis.
+
+    Returns its parts along the basis, and the remainder's Gram matrix.
+    """
+    block, d = remainder.shape
+    if not thin.suits(remainder, block):
+        rows = factor * product
+        along = np.zeros((block, len(basis)), rows.dtype)
+        for some in (slice(-2 * block, None), slice(None)):  # as in the kernel
+            along[:, some] += (parts := inner_products(rows, basis[some]))
+            rows -= combinations(parts, basis[some])
+        remainder[:] = rows
+        return along, inner_products(remainder, remainder)
+    along, gram = np.empty((block, len(basis))), np.empty((block, block))
+    row_work = max(block, READ_COST) * basis.itemsize // 4
+    threads = threads_for(d * ((2 * len(basis) + 5 * block) * row_work + block * SUM_COST))
+    step = Step(basis, np.ascontiguousarray(product), factor, remainder, along, gram, threads)
+    run_tasks(Step.run, [step] * step.threads, step.threads)
+    return along, gram
+
+
+def _mix(coefficients: Array, rows: Array, out: Array) -> None:
+    """Set `out = coefficients @ rows`, which have one type and shape."""
+    if thin.suits(out, len(out)):
+        out.fill(0)
+        thin.add_combinations(coefficients, rows, out)
+    else:
+        out[:] = combinations(coefficients, rows)
 
 
 class Lanczos:
@@ -77,17 +111,10 @@ class Lanczos:
         if self.size > len(self._basis):
             self._grow(start)
         basis = self._basis[: self.size]
-        remainder = self._remainder
         self._next_block(basis[:start], basis[start:])
         product = self.data.normal(basis[start:])[0]
         self._unit = self._unit or float(np.abs(product).max()) or 1
-        # In exact arithmetic the product lies along the last two blocks alone. Taking those out
-        # first lets one pass over the whole basis remove what rounding has left.
-        recent = basis[max(0, start - self.block) :]
-        near = sweep(remainder, factor=1 / self._unit, source=product, against=recent)
-        along = sweep(remainder, coefficients=-near, added=recent, against=basis)
-        self._gram = sweep(remainder, coefficients=-along, added=basis, against=remainder)
-        along[:, -len(recent) :] += near
+        along, self._gram = _take_out(basis, product, 1 / self._unit, self._remainder)
         self._strips.append(along.conj())
         self._largest = max(self._largest, float(np.abs(along).max()))
 
@@ -114,7 +141,7 @@ class Lanczos:
         if len(pivots) == self.block and math.sqrt(min(pivots.tolist())) > _WELL_POSED * largest:
             condition = np.abs(inverse).max() * longest
             if not self._narrow or condition < _SINGLE_CONDITION:
-                sweep(out, factor=0, coefficients=inverse, added=self._remainder)
+                _mix(inverse, self._remainder, out)
                 if condition > _ONE_PASS_CONDITION:
                     out[:] = cholesky_qr(out)
                 return

@@ -31,32 +31,6 @@ def combinations(coefficients: Array, rows: Array) -> Array:
     return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows))
 
 
-def sweep(
-    rows: Array,
-    *,
-    factor: float | None = None,
-    source: Array | None = None,
-    coefficients: Array | None = None,
-    added: Array | None = None,
-    against: Array | None = None,
-) -> Array:
-    """The steps of `thin.sweep` on any contiguous rows, returning `rows @ againstᴴ`."""
-    if thin.suits(rows, len(rows)):
-        return thin.sweep(
-            rows,
-            factor=factor,
-            source=source,
-            coefficients=coefficients,
-            added=added,
-            against=against,
-        ).T
-    if factor is not None:
-        np.multiply(0 if source is None else source, factor, out=rows)
-    if coefficients is not None and added is not None:
-        rows += combinations(coefficients, added)
-    return np.empty((len(rows), 0)) if against is None else inner_products(rows, against)
-
-
 def project_out(rows: Array, basis: Array) -> Array:
     """The rows less their parts along an orthonormal basis."""
     return rows - combinations(inner_products(rows, basis), basis)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from .._base.cached import cached
 from .._base.execution import current
 from .._base.memory import aligned_zeros
 from .._base.threads import WORK_PER_STEP, run_tasks, shares, spans, thread_count, threads_for
@@ -27,7 +28,6 @@ class Reduction:
         self.diagonal = np.empty(size)
         self.off = np.empty(size - 1)
         self._factors = np.empty(size)
-        self._reflections: reflections.Reflections | None = None
         self._reduce(matrix)
 
     def _reduce(self, matrix: Array) -> None:
@@ -46,6 +46,13 @@ class Reduction:
             job.start_round()
             run_tasks(tridiagonal.Reduction.run, [job] * job.threads, job.threads)
 
+    @cached
+    def _reflections(self) -> reflections.Reflections:
+        joined = reflections.Reflections(self._reflectors, self._factors)
+        threads = threads_for(reflections.CARRIED * len(self.diagonal) ** 2)
+        run_tasks(joined.join, [range(i, joined.blocks, threads) for i in range(threads)], threads)
+        return joined
+
     def carry_back(self, vectors: Array) -> Array:
         """The matrix's eigenvectors from those of the tridiagonal form.
 
@@ -53,12 +60,6 @@ class Reduction:
         """
         k = len(vectors)
         size = len(self.diagonal)
-        if self._reflections is None:
-            joined = self._reflections = reflections.Reflections(self._reflectors, self._factors)
-            threads = threads_for(reflections.CARRIED * size**2)
-            run_tasks(
-                joined.join, [range(i, joined.blocks, threads) for i in range(threads)], threads
-            )
         threads = threads_for(2 * k * size**2)
         most = max(1, WORK_PER_STEP // (reflections.CARRIED * size**2)) * reflections.CARRIED
         share = -(-k // (threads * _CARRIED_UNIT)) * _CARRIED_UNIT

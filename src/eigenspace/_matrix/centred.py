@@ -23,6 +23,8 @@ from .whole import Grid
 # Values in a block that `normal` multiplies twice while it is in the last-level cache, and the
 # fewest rows, so that adding up the blocks' results costs little.
 _BLOCK_CELLS, _BLOCK_ROWS = 2**19, 480
+# A score counts as this many values, so that the scores stay in the cache before that one.
+_SCORE_CELLS = 8
 # Where its columns lie along memory, long runs of them gain more than the cache does.
 _COLUMN_RUN = 8 * _BLOCK_ROWS
 # A product errs by about this many roundings of the size of its terms.
@@ -36,10 +38,12 @@ def _dot(W: Array, vector: Array) -> Array:
 
 def _subtract_outer(rows: Array, sizes: Array, vector: Array) -> None:
     """`rows -= outer(sizes, vector)`."""
-    if thin.suits(rows, len(rows)):
-        thin.add_combinations(-sizes[:, None], np.ascontiguousarray(vector, rows.dtype)[None], rows)
-    else:
+    if not thin.suits(rows, 1):
         rows -= np.outer(sizes, vector)
+        return
+    added = np.ascontiguousarray(vector, rows.dtype)[None]
+    for some in spans(0, len(rows), MOST_ROWS):
+        thin.sweep(rows[some], coefficients=-sizes[some, None], added=added)
 
 
 def _thin_product(operand: Operand, W: Array) -> Array:
@@ -135,8 +139,7 @@ class Centred:
         # Eigenvectors of a Gram matrix are orthogonal to `right`, but for the products' rounding.
         rounding = np.finfo(self.dtype).eps * _dot(np.abs(W), np.abs(self.right))
         if (np.abs(sizes) > _ROUNDINGS * rounding).any() and self.left.any():
-            for rows in spans(0, len(out), MOST_ROWS):
-                _subtract_outer(out[rows], sizes[rows], self.left)
+            _subtract_outer(out, sizes, self.left)
         return out
 
     def gram(self) -> tuple[Array, Rounding | None]:
@@ -192,7 +195,7 @@ class Centred:
         threads = threads_for(2 * n * d * (k + READ_COST))
         team = team_size(threads, 8 * k * (d + k))
         threads //= team
-        rows = max(1, _BLOCK_CELLS // (d * _BLOCK_ROWS)) * _BLOCK_ROWS
+        rows = max(1, _BLOCK_CELLS // ((d + _SCORE_CELLS * k) * _BLOCK_ROWS)) * _BLOCK_ROWS
         if self.operand.in_place and np.isfortran(np.asarray(self.operand.values)):
             rows = max(rows, _COLUMN_RUN)
         blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
@@ -223,12 +226,13 @@ class Centred:
                 add_round_trip(ready, 0, len(left), narrow, left, offset, *outputs)
                 return
             with Execution(team):
-                scores = _thin_product(block, narrow)
-                scores -= left * offset
-                transposed = scores.T.astype(self.dtype, order="C")
+                scores = np.ascontiguousarray(_thin_product(block, narrow).T)
+                if self._is_shifted:
+                    _subtract_outer(scores, offset, left[:, 0])
+                transposed = scores.astype(self.dtype, copy=False)
                 if with_back:
                     back += _thin_product(block.T, transposed).T
-                    left_sums += _dot(scores.T, left[:, 0])
+                    left_sums += _dot(scores, left[:, 0])
                 if with_scores:
                     squares += scatter(Operand(transposed.T), self.dtype)
 

@@ -24,17 +24,14 @@ def suits(many: Array, count: int) -> bool:
 def sweep(
     few: Array,
     *,
-    factor: float | None = None,
-    source: Array | None = None,
     coefficients: Array | None = None,
     added: Array | None = None,
     against: Array | None = None,
 ) -> Array:
     """Change contiguous rows in place and measure them, in one pass. Each step is optional:
 
-    1. `few = factor * source`, or zeros if there is a `factor` alone;
-    2. `few += coefficients @ added`;
-    3. return `against @ few.T`, in double precision.
+    1. `few += coefficients @ added`;
+    2. return `against @ few.T`, in double precision.
 
     `added` and `against` have the type of `few`, and so do the products.
     """
@@ -48,9 +45,6 @@ def sweep(
     job = kernel.Sweep(
         few,
         parts,
-        factor is not None,
-        None if source is None else np.ascontiguousarray(source, FLOAT64),
-        factor or 0,
         None if coefficients is None else np.ascontiguousarray(coefficients.T, FLOAT64),
         added,
         against,

@@ -57,7 +57,8 @@ cdef class Reflections:
 
     def join(self, blocks):
         """Work out `T` for that range of blocks. Any threads may do others meanwhile."""
-        cdef ptrdiff_t block = blocks.start, stop = min(blocks.stop, self.blocks), step = blocks.step
+        cdef ptrdiff_t block = blocks.start, stop = min(blocks.stop, self.blocks)
+        cdef ptrdiff_t step = blocks.step
         with nogil:
             while block < stop:
                 self.join_block(block)

@@ -31,8 +31,6 @@ cdef enum:
     AHEAD = 256
     # Parts of a sweep start at multiples of this many columns, which every tile's divides.
     COLUMN_UNIT = 48
-    # Bytes of each row that are taken at once, which keeps the few in the second-level cache.
-    SPAN_BYTES = 24576  # a multiple of every tile's
 
 MOST_ROWS, SUMMED_ROWS = ES_THIN_COUNT, LONGEST_SUM
 
@@ -83,87 +81,54 @@ cdef void combine(const es_real_tiles *real, es_thin job) noexcept nogil:
         left -= job.rows
 
 
-cdef void fill(
-    const es_thin *job, ptrdiff_t size, const double *source, ptrdiff_t stride, double factor
-) noexcept nogil:
-    """Set the few rows to `factor` times those of `source`, or to zero if that is NULL."""
-    cdef ptrdiff_t i, j
-    cdef char *row
-    for i in range(job.count):
-        row = <char *>job.few + i * job.few_stride
-        if source == NULL:
-            memset(row, 0, job.length * size)
-        elif size == 4:
-            for j in range(job.length):
-                (<float *>row)[j] = <float>(factor * source[i * stride + j])
-        else:
-            for j in range(job.length):
-                (<double *>row)[j] = factor * source[i * stride + j]
+cdef ptrdiff_t edge(ptrdiff_t length, ptrdiff_t part, ptrdiff_t parts) noexcept nogil:
+    """The column at which one of so many parts starts."""
+    cdef ptrdiff_t units = (length + COLUMN_UNIT - 1) // COLUMN_UNIT
+    return min(units * part // parts * COLUMN_UNIT, length)
 
 
 @cython.final
 cdef class Sweep:
-    """Each of these that is asked for, on a span of columns while it is in the cache:
+    """`few += coefficients.T @ added` and then `against @ few.T`, for those that are not None.
 
-    1. `few = factor * source` if `overwrite`, where None stands for zeros;
-    2. `few += coefficients.T @ added`;
-    3. `against @ few.T`.
-
-    `source` and `coefficients` are contiguous float64. The columns are cut into `parts`.
+    `coefficients` is contiguous float64. The columns are cut into `parts`.
     """
 
     cdef Pins pins
     cdef const es_real_tiles *real
     cdef es_thin adding, measuring
-    cdef const double *source
-    cdef double factor
-    cdef bint overwrite
     cdef ptrdiff_t parts
     cdef ptrdiff_t stride  # between the parts' own products, which share no cache line
 
-    def __cinit__(
-        self, few, ptrdiff_t parts, bint overwrite, source, double factor, coefficients, added,
-        against,
-    ):
+    def __cinit__(self, few, ptrdiff_t parts, coefficients, added, against):
         cdef Pins pins = Pins()
-        cdef es_block rows = pins.matrix(few, overwrite or added is not None)
+        cdef es_block rows = pins.matrix(few, added is not None)
         self.pins = pins
         self.parts = parts
-        self.overwrite = overwrite
-        self.factor = factor
-        self.source = <double *>pins.vector(source, rows.depth * rows.lanes, 8)
         self.real = pair_with(&self.adding, pins, added, rows)
         self.adding.small = <double *>pins.vector(coefficients, self.adding.rows * rows.depth, 8)
         pair_with(&self.measuring, pins, against, rows)
         self.stride = round_up(self.measuring.rows * rows.depth, 8)
         self.measuring.small = <double *>pins.space(8 * parts * self.stride)
 
-    cdef ptrdiff_t edge(self, ptrdiff_t part) noexcept nogil:
-        cdef ptrdiff_t units = (self.adding.length + COLUMN_UNIT - 1) // COLUMN_UNIT
-        return min(units * part // self.parts * COLUMN_UNIT, self.adding.length)
-
     def run(self, ptrdiff_t part):
         """Do one of the parts. Any threads may do others meanwhile."""
-        cdef ptrdiff_t start = self.edge(part), stop = self.edge(part + 1), length
+        cdef ptrdiff_t start = edge(self.adding.length, part, self.parts), length
+        cdef ptrdiff_t stop = edge(self.adding.length, part + 1, self.parts)
         cdef ptrdiff_t size = self.real.size
         cdef es_thin measuring = self.measuring, span
-        cdef const double *source
         measuring.small += part * self.stride
         with nogil:
             memset(measuring.small, 0, 8 * self.stride)
             while start < stop:
                 length = min(SPAN_BYTES // size, stop - start)
-                span = columns_of(self.adding, start, length, size)
-                if self.overwrite:
-                    source = self.source + start if self.source else NULL
-                    fill(&span, size, source, self.adding.length, self.factor)
-                combine(self.real, span)
+                combine(self.real, columns_of(self.adding, start, length, size))
                 span = columns_of(measuring, start, length, size)
                 self.real.inner(&span)
                 start += length
 
     def products(self, out):
-        """Once every part is done, set the contiguous float64 `out` to the third step's result."""
+        """Once every part is done, set the contiguous float64 `out` to `against @ few.T`."""
         cdef ptrdiff_t count = self.measuring.rows * self.measuring.count, part, i
         cdef double *total = <double *>self.pins.vector(out, count, 8, True)
         memcpy(total, self.measuring.small, 8 * count)

@@ -1,8 +1,8 @@
 from eigenspace._base.types import Array
+from eigenspace._kernels.team import Team
 
-class Reduction:
+class Reduction(Team):
     left: int
-    threads: int
     def __init__(
         self,
         reflectors: Array,
@@ -11,8 +11,6 @@ class Reduction:
         factors: Array,
         threads: int,
     ) -> None: ...
-    def start_round(self) -> None: ...
-    def run(self) -> None: ...
 
 def load(matrix: Array, unit: float, start: int, stop: int, reflectors: Array) -> None: ...
 def bisect(diagonal: Array, off: Array, bound: float, first: int, values: Array) -> None: ...

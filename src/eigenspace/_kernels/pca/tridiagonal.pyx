@@ -2,9 +2,6 @@
 
 LAPACK's own routines call threaded BLAS, whose workers then spin for about 100 ms and halve the
 speed of whatever we run next.
-
-A sweep takes microseconds, too few for a lock, so helpers wait for their parts by spinning. The
-leader takes any part that nobody has, and never waits for a helper that is not at work.
 """
 
 from libc.math cimport copysign, sqrt
@@ -14,6 +11,7 @@ from libc.string cimport memcpy, memset
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.operand cimport Pins, read_row
 from eigenspace._kernels.pca.thin cimport combine
+from eigenspace._kernels.team cimport Team
 from eigenspace._kernels.tiles cimport (
     ES_CACHE_LINE,
     ES_FLOAT64,
@@ -31,25 +29,6 @@ from eigenspace._kernels.tiles cimport (
     round_up,
 )
 
-
-cdef extern from * nogil:
-    """
-    #ifdef __x86_64__
-    #define es_relax() __asm__ volatile("pause")
-    #elif defined(__aarch64__)
-    #define es_relax() __asm__ volatile("isb")
-    #else
-    #define es_relax() ((void)0)
-    #endif
-    #define es_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
-    #define es_publish(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
-    """
-    void relax "es_relax"()
-    int read "es_read"(const int *)
-    void publish "es_publish"(int *, int)
-    bint swap_if "__sync_bool_compare_and_swap"(int *, int, int)
-    int take_ticket "__sync_fetch_and_add"(int *, int)
-
 cdef enum:
     # Entries that pay for handing a part over, and the most parts: the leader adds up each one's.
     PART_ENTRIES = 40000
@@ -63,21 +42,9 @@ cdef enum:
     UPDATED = 768
     # Entries that are swept in a round: a tenth of a second at most, after which Ctrl-C is seen.
     ROUND_ENTRIES = 200000000
-    # Turns, a millisecond or a few, after which a helper takes the leader to have lost its core.
-    PATIENCE = 100000
-
-cdef enum:
-    IDLE, OFFERED, TAKEN, CLOSED
 
 # Beside a largest entry of 1, a sum of squares this small is nothing, and may have underflowed.
 cdef double NEGLIGIBLE = 1e-200
-
-
-cdef struct Part:
-    es_sweep sweep
-    bint updates  # the rows of the sweep, in place of multiplying them
-    int state
-    char apart[128]  # keeps the next part off this one's cache lines
 
 
 cdef inline ptrdiff_t parts_for(ptrdiff_t size, ptrdiff_t threads) noexcept nogil:
@@ -101,7 +68,7 @@ def load(matrix, double unit, ptrdiff_t start, ptrdiff_t stop, reflectors):
                 rows[i * ld + j] *= inverse
 
 
-cdef class Reduction:
+cdef class Reduction(Team):
     """Of the triangle that `load` left in `reflectors`, from the last row up, in rounds.
 
     It fills `diagonal`, `off` and `factors`, and row i of `reflectors` with the u of the reflection
@@ -112,8 +79,7 @@ cdef class Reduction:
 
     cdef Pins pins
     cdef const es_tiles *tiles
-    cdef readonly ptrdiff_t left     # the rows that are still to be reduced
-    cdef readonly ptrdiff_t threads  # that are worth calling `run` on
+    cdef readonly ptrdiff_t left  # the rows that are still to be reduced
     cdef ptrdiff_t ld, waiting, most_waiting  # the last two count rows of `pairs`
     cdef double *rows
     cdef double *pairs    # each waiting u, then its w
@@ -123,8 +89,7 @@ cdef class Reduction:
     cdef double *diagonal
     cdef double *off
     cdef double *factors
-    cdef int arrivals
-    cdef Part parts[MOST_PARTS]
+    cdef es_sweep sweeps[MOST_PARTS]  # with no `u`, their rows are updated instead
 
     def __cinit__(self, reflectors, diagonal, off, factors, ptrdiff_t threads):
         cdef ptrdiff_t n = len(reflectors)
@@ -143,68 +108,33 @@ cdef class Reduction:
         self.products = self.swapped + self.ld * self.most_waiting
         self.packed = self.pins.panels(self.tiles.f64, n, self.most_waiting)
 
-    def start_round(self):
-        """Once every call of `run` has returned, let more begin."""
-        cdef ptrdiff_t i
-        self.arrivals = 0
-        for i in range(MOST_PARTS):
-            self.parts[i].state = IDLE
-
-    def run(self):
-        """The first call does a round. Others may help, and change no bit of it."""
-        cdef int ticket = take_ticket(&self.arrivals, 1)
-        with nogil:
-            if ticket == 0:
-                self.lead()
-            elif ticket < self.threads:
-                self.assist(self.parts + ticket)
-
     cdef void lead(self) noexcept nogil:
-        cdef ptrdiff_t entries = 0, i
+        cdef ptrdiff_t entries = 0
         while self.left and entries < ROUND_ENTRIES:
             self.left -= 1
             self.reflect(self.left)
             entries += self.left * self.left // 2
-        for i in range(self.threads):
-            publish(&self.parts[i].state, CLOSED)
 
-    cdef void assist(self, Part *part) noexcept nogil:
-        cdef int turns = 0
-        while turns < PATIENCE and read(&part.state) != CLOSED:
-            turns = 0 if self.take(part) else turns + 1
-            relax()
-
-    cdef bint take(self, Part *part) noexcept nogil:
-        """Do the part, unless it is not on offer."""
-        if read(&part.state) != OFFERED or not swap_if(&part.state, OFFERED, TAKEN):
-            return False
-        if part.updates:
-            self.update(part.sweep.start, part.sweep.stop)
+    cdef void work(self, ptrdiff_t part) noexcept nogil:
+        cdef es_sweep sweep = self.sweeps[part]
+        if sweep.u == NULL:
+            self.update(sweep.start, sweep.stop)
         else:
-            memset(part.sweep.p, 0, 8 * part.sweep.stop)
-            self.tiles.eigen.sweep(&part.sweep)
-        publish(&part.state, IDLE)
-        return True
+            memset(sweep.p, 0, 8 * sweep.stop)
+            self.tiles.eigen.sweep(&sweep)
 
-    cdef ptrdiff_t share(self, ptrdiff_t size, const double *u) noexcept nogil:
+    cdef ptrdiff_t sweep(self, ptrdiff_t size, const double *u) noexcept nogil:
         """Multiply the leading block by `u`, or update it if that is NULL. Returns the parts."""
         cdef ptrdiff_t count = parts_for(size, self.threads), stop = size, i
         cdef es_sweep *sweep
         for i in range(count):  # equal areas, from the last rows up
-            sweep = &self.parts[i].sweep
+            sweep = self.sweeps + i
             sweep.a, sweep.ld, sweep.u, sweep.p = self.rows, self.ld, u, self.products + i * self.ld
             sweep.start = <ptrdiff_t>(size * sqrt(1 - (i + 1.0) / count)) // 8 * 8
             sweep.stop, stop = stop, sweep.start
             sweep.upwards = size % 2  # so each starts on rows that the last left in the cache
-            self.parts[i].updates = u == NULL
-            publish(&self.parts[i].state, OFFERED)
-        for i in range(count, self.threads):
-            publish(&self.parts[i].state, CLOSED)
-        for i in range(count):
-            self.take(self.parts + i)
-        for i in range(1, count):
-            while read(&self.parts[i].state) != IDLE:
-                relax()
+        self.dismiss(count)
+        self.share(count)
         return count
 
     cdef void update(self, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
@@ -256,8 +186,8 @@ cdef class Reduction:
         self.factors[i] = factor
 
         cdef double *p = self.products
-        for number in range(1, self.share(i, u)):
-            for j in range(self.parts[number].sweep.stop):
+        for number in range(1, self.sweep(i, u)):
+            for j in range(self.sweeps[number].stop):
                 p[j] += p[number * self.ld + j]
         self.tiles.f64.dots(u, <const char *>self.pairs, 8 * self.ld, self.waiting, i, amounts)
         self.add_waiting(amounts, p, i)
@@ -281,7 +211,7 @@ cdef class Reduction:
             ES_FLOAT64,
         )
         self.tiles.f64.pack(&block, NULL, NULL, &self.packed)
-        self.share(size, NULL)
+        self.sweep(size, NULL)
         self.waiting = 0
 
 

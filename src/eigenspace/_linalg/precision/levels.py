@@ -25,6 +25,19 @@ def _shares(rows: Array) -> Array:
     return np.asarray(np.einsum("kj,kj->j", rows, rows.conj()).real)
 
 
+def _products_of_scores(data: Centred, basis: Array, settled: Array) -> tuple[Array, Array]:
+    """Those of the scores on the `basis` with the scores on the `settled` rows, and with themselves.
+
+    If many are settled, it is cheaper to multiply by the columns than to score them.
+    """
+    count = len(settled)
+    if 2 * count > len(basis):
+        back, squares = data.normal(basis, with_scores=True)
+        return inner_products(back, settled), squares
+    both = data.scatter_of_scores(np.concatenate([settled, basis]))
+    return both[count:, :count].conj(), both[count:, count:]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Level:
     """The pairs that are settled, and the problem in an orthonormal basis of what is left.
@@ -132,8 +145,7 @@ class Level:
         with those measure and the Schur complement removes.
         """
         basis = self.directions()
-        back, squares = data.normal(basis, with_scores=True)
-        cross = inner_products(back, self.vectors)
+        cross, squares = _products_of_scores(data, basis, self.vectors)
         leak = cross / self.values
         errors = double_error(len(basis)) * squares.diagonal().real
         # `leak` is below the tolerance, so this rotation is orthogonal but for its square.

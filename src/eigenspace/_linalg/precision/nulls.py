@@ -74,11 +74,11 @@ def _cancelled_rounding(problem: Problem) -> Array:
     return np.asarray(np.minimum(_input_rounding(problem)[1], _CANCELLED * problem.squares))
 
 
-def null_level(problem: Problem, errors: Array) -> float:
-    """Up to this, an eigenvalue is null whatever its direction, in a matrix with these errors."""
-    live = problem.squares > 0
-    noise = _cancelled_rounding(problem)[live]
-    return float(noise.min()) if (errors[live] < _LOOSEST_BOUND * noise).all() else 0
+def null_level(problem: Problem, errors: Array | float = 0) -> float:
+    """Up to this, an eigenvalue is null whatever its direction; 0 if the `errors` could hide it."""
+    noise = _cancelled_rounding(problem)
+    is_seen = (errors < _LOOSEST_BOUND * noise) | (problem.squares == 0)
+    return float(noise[problem.squares > 0].min()) if is_seen.all() else 0
 
 
 def all_null(problem: Problem, matrix: Array, basis: Array, errors: Array) -> bool:

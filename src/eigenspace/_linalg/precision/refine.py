@@ -129,11 +129,11 @@ def _real_pairs(
     rank = system.count_above(least_sure(problem.total, system.size, tolerance))
     if not 0 < rank <= min(wanted, problem.rank - 1):
         return None
+    if system.count_above(null_level(problem)) > rank:
+        return None
     values, vectors = system.leading(rank)
     errors = column_errors(squares.matrix, None, tolerance) + eigensolver_error(values)
-    level = null_level(problem, errors)
-    is_clear = level > 0 and system.count_above(level) <= rank
-    return all_pairs(values, vectors, problem) if is_clear else None
+    return all_pairs(values, vectors, problem) if null_level(problem, errors) else None
 
 
 def _judged(squares: Squares, pairs: Eigenpairs, tolerance: float) -> tuple[Level, Estimate]:

@@ -1,0 +1,16 @@
+from eigenspace._base.types import Array
+from eigenspace._kernels.team import Team
+
+class Step(Team):
+    parts: int
+    length: int
+    def __init__(
+        self,
+        basis: Array,
+        product: Array,
+        factor: float,
+        remainder: Array,
+        along: Array,
+        gram: Array,
+        threads: int,
+    ) -> None: ...
