@@ -79,6 +79,10 @@ def test_a_sweep(rng, eager, count, dtype):
         )
     assert_array_equal(few, source + coefficients @ added)
     assert_array_equal(products, against @ few.T)
+    few[:] = np.nan
+    with Execution(count):
+        thin.sweep(few, overwrite=True, coefficients=coefficients, added=added.astype(dtype))
+    assert_array_equal(few, coefficients @ added)
 
 
 @pytest.mark.parametrize("count", [*COUNTS, 200])

@@ -67,7 +67,9 @@ def measure(name, shrink):
         with sampler.running():
             # The CPU clock is a system call, which would be sampled as holding the GIL.
             _traces(call, runs, clock=time.perf_counter, around=sampler.counting)
-        quickest = min(_traces(call, runs), key=lambda trace: trace.seconds)
+        traces = _traces(call, runs)
+    quickest = min(traces, key=lambda trace: trace.seconds)
+    quickest.take_medians([trace for trace in traces if trace.outline == quickest.outline])
     estimate = Estimate.of(quickest, sampler.shares())
     estimate.hardware = report.hardware()
     return estimate

@@ -1,10 +1,12 @@
 """Running a job's tasks on the calling thread, and timing each step by that thread's CPU clock."""
 
 import contextlib
+import statistics
 import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +21,17 @@ class Region(NamedTuple):
 
     site: str
     threads: int
-    seconds: float  # of all its steps
-    span: float  # on its threads
+    tasks: list  # for each, the seconds of its steps
+    schedule: Callable[[list, int], float]  # from those and the threads to the span
+
+    @property
+    def seconds(self):
+        return sum(map(sum, self.tasks))
+
+    @property
+    def span(self):
+        """The time on its threads."""
+        return self.schedule(self.tasks, self.threads)
 
 
 class Stretch(NamedTuple):
@@ -34,6 +45,11 @@ class Stretch(NamedTuple):
 def _site(frame, task):
     path = Path(frame.f_code.co_filename).as_posix().rpartition("/eigenspace/")[2]
     return f"{path}:{frame.f_lineno} ({getattr(task, '__name__', 'task')})"
+
+
+def _of_team(span, *sizes):
+    """The schedule of a kernel call that a team would share."""
+    return lambda tasks, threads: span(tasks[0][0], *sizes, threads)
 
 
 def _replace_everywhere(old, new):
@@ -60,6 +76,24 @@ class Trace:
     @property
     def seconds(self):
         return sum(part.seconds for part in [*self.regions, *self.stretches])
+
+    @property
+    def outline(self):
+        """What two runs have in common if they took the same steps."""
+        return [(region.site, [len(steps) for steps in region.tasks]) for region in self.regions]
+
+    def take_medians(self, runs):
+        """Give each step and stretch its median time in those runs, which have this outline.
+
+        A region waits for its slowest task, so in one run it would count the machine's noise.
+        """
+        for number, region in enumerate(self.regions):
+            tasks = zip(*(run.regions[number].tasks for run in runs), strict=True)
+            medians = [list(map(statistics.median, zip(*task, strict=True))) for task in tasks]
+            self.regions[number] = region._replace(tasks=medians)
+        for number, stretch in enumerate(self.stretches):
+            seconds = statistics.median(run.stretches[number].seconds for run in runs)
+            self.stretches[number] = stretch._replace(seconds=seconds)
 
     @contextlib.contextmanager
     def recording(self):
@@ -95,14 +129,13 @@ class Trace:
         with OneThread(current().on_progress, threading.Event()), self._around(site):
             tasks = self._time_steps(task, items[:1] if is_team else items)
         self._inside = False
-        seconds = sum(map(sum, tasks))
         if reduces:
-            span = schedule.reduction_span(seconds, rows, items[0].left, threads)
+            span = _of_team(schedule.reduction_span, rows, items[0].left)
         elif is_team:
-            span = schedule.lanczos_span(seconds, items[0].parts, items[0].length, threads)
+            span = _of_team(schedule.lanczos_span, items[0].parts, items[0].length)
         else:
-            span = schedule.makespan(tasks, threads)
-        self.regions.append(Region(site, threads, seconds, span))
+            span = schedule.makespan
+        self.regions.append(Region(site, threads, tasks, span))
         self._since = self._clock()
 
     def _time_steps(self, task, items):

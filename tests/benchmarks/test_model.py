@@ -62,9 +62,24 @@ def test_the_gil_and_short_regions_are_serial():
 def test_the_reduction_is_shared_as_its_kernel_shares_it(monkeypatch):
     rounds = []
     monkeypatch.setattr(schedule, "reduction_span", lambda *given: rounds.append(given[1:]) or 0)
-    with Execution(16), Trace().recording():
+    trace = Trace()
+    with Execution(16), trace.recording():
         reduction.Reduction(np.eye(640))
+    assert trace.regions[-1].span == 0
     assert rounds == [(640, 0, schedule.reduction_parts(640, 16))]
+
+
+def test_a_step_that_was_slow_once_does_not_count():
+    runs = [traced(1, [1] * slow + [9] + [1] * (15 - slow), 16) for slow in range(3)]
+    runs[0].take_medians(runs)
+    assert (runs[0].regions[0].seconds, runs[0].regions[0].span) == (16, 1)
+
+
+def test_a_lanczos_step_gains_less_on_short_vectors():
+    gains = [1 / schedule.lanczos_span(1, 16, length, 16) for length in (500, 4000, 10**6)]
+    assert gains == sorted(gains)
+    assert 1 < gains[0] < 4
+    assert 15 < gains[-1] < 16
 
 
 def test_a_larger_reduction_gains_more():

@@ -17,7 +17,7 @@ _SPARSE_ENTRY, _SPARSE_PAIR = 5e-11, 4e-10
 # Seconds to read one value, whatever is done with it.
 _READ = 2e-10
 # Seconds of Python in one Lanczos step.
-_STEP = 5e-4
+_STEP = 3.5e-4
 # The eigenproblems of a run of Lanczos, and the quadrature of its spectrum, take as long as this
 # many of the last.
 _LOOKS = 3
@@ -27,7 +27,7 @@ _BLOCK, _PAIRS_FOR_DOUBLE_BLOCK = 8, 64
 # The count that a share of the variance is assumed to need.
 _USUAL_COUNT = 100
 # Below this order, a reduction takes less time than the shortest run of Lanczos.
-_LEAST_FORMED = 600
+_LEAST_FORMED = 450
 
 
 class Shape(NamedTuple):

@@ -68,11 +68,14 @@ def _take_out(basis: Array, product: Array, factor: float, remainder: Array) -> 
     return along, gram
 
 
+def _largest(values: Array) -> float:
+    return float(np.maximum.reduce(np.abs(values), axis=None))
+
+
 def _mix(coefficients: Array, rows: Array, out: Array) -> None:
     """Set `out = coefficients @ rows`, which have one type and shape."""
     if thin.suits(out, len(out)):
-        out.fill(0)
-        thin.add_combinations(coefficients, rows, out)
+        thin.sweep(out, overwrite=True, coefficients=coefficients, added=rows)
     else:
         out[:] = combinations(coefficients, rows)
 
@@ -113,10 +116,10 @@ class Lanczos:
         basis = self._basis[: self.size]
         self._next_block(basis[:start], basis[start:])
         product = self.data.normal(basis[start:])[0]
-        self._unit = self._unit or float(np.abs(product).max()) or 1
+        self._unit = self._unit or _largest(product) or 1
         along, self._gram = _take_out(basis, product, 1 / self._unit, self._remainder)
         self._strips.append(along.conj())
-        self._largest = max(self._largest, float(np.abs(along).max()))
+        self._largest = max(self._largest, _largest(along))
 
     def _random_block(self) -> Array:
         """Uniform values about zero, which are several times quicker to draw than normal ones."""
@@ -139,7 +142,7 @@ class Lanczos:
         longest = math.sqrt(max(self._gram.diagonal().real.tolist()))
         largest = self._largest if len(basis) else longest
         if len(pivots) == self.block and math.sqrt(min(pivots.tolist())) > _WELL_POSED * largest:
-            condition = np.abs(inverse).max() * longest
+            condition = _largest(inverse) * longest
             if not self._narrow or condition < _SINGLE_CONDITION:
                 _mix(inverse, self._remainder, out)
                 if condition > _ONE_PASS_CONDITION:

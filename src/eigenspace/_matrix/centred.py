@@ -198,7 +198,7 @@ class Centred:
         rows = max(1, _BLOCK_CELLS // ((d + _SCORE_CELLS * k) * _BLOCK_ROWS)) * _BLOCK_ROWS
         if self.operand.in_place and np.isfortran(np.asarray(self.operand.values)):
             rows = max(rows, _COLUMN_RUN)
-        blocks = spans(0, n, -(-n // (threads * -(-n // (threads * rows)))))
+        blocks = shares(n, threads * -(-n // (threads * rows)))
         narrow = np.ascontiguousarray(W, self.dtype)
         kind = working_type(self.dtype, single=False)
         # Each strand has a row, which holds its three totals and starts on a cache line.

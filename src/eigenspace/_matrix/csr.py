@@ -172,7 +172,7 @@ def normal(
         summed_entries = X.nnz * min(1, kernel.SUMMED_ROWS / n)
         narrow = single and summed_entries >= _ENTRIES_TO_JOIN * d
         left_sums = _back_by_rows(rows, scores, width, threads, narrow, back)
-    return back, left_sums.sum(axis=0)[: len(W)]
+    return back, np.add.reduce(left_sums)[: len(W)]
 
 
 def _back_by_rows(

@@ -1,9 +1,11 @@
 """The projection kernel over a whole dense operand."""
 
+import mmap
+
 import numpy as np
 
 from .._base.execution import advance
-from .._base.threads import WORK_PER_STEP, WORK_PER_THREAD, run_tasks, spans, threads_for
+from .._base.threads import WORK_PER_STEP, WORK_PER_THREAD, run_tasks, shares, spans, threads_for
 from .._base.types import Array
 from .._kernels.pca import projection as kernel
 from .operand import CONVERTED_CELLS, FLOAT64, Operand, working_type
@@ -20,6 +22,8 @@ _ROWS_TO_COPY = 128
 _LEAST_LEFT, _MOST_PROJECTIONS = 1e-8, 5
 # Values in a block of residuals, which stays in the second-level cache.
 _RESIDUAL_CELLS = 2**15
+# Multiply-adds that take as long as clearing a byte of a new page.
+_FAULT_WORK = 2
 
 
 def multiply(
@@ -84,10 +88,20 @@ def times(operand: Operand, W: Array) -> Array:
     return out
 
 
+def _take_pages(out: Array) -> None:
+    """Have threads fault in their shares of new memory. Tasks that each write to every row would
+    all wait for the same pages."""
+    pages = out.reshape(-1).view(np.uint8)[::mmap.PAGESIZE]
+    threads = threads_for(out.nbytes * _FAULT_WORK)
+    if threads > 1:
+        run_tasks(lambda share: np.copyto(pages[share], 0), shares(len(pages), threads), threads)
+
+
 def combine(coefficients: Array, rows: Operand) -> Array:
     """`coefficients @ rows` in double precision, with products in the type of `coefficients`."""
     shape = len(coefficients), rows.values.shape[1]
     out = np.empty(shape, working_type(coefficients.dtype, single=False))
+    _take_pages(out)
     multiply(rows.T, coefficients.conj(), out.T)
     return out
 

@@ -10,6 +10,7 @@ class Sweep:
         self,
         few: Array,
         parts: int,
+        overwrite: bool,
         coefficients: Array | None,
         added: Array | None,
         against: Array | None,
