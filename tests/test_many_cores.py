@@ -12,8 +12,8 @@ import eigenspace as es
 from eigenspace._base import threads
 from eigenspace._base.execution import Execution
 from eigenspace._input.containers import compressed
-from eigenspace._linalg.eigensystem import Eigensystem
 from eigenspace._linalg import lanczos
+from eigenspace._linalg.eigensystem import Eigensystem
 from eigenspace._matrix import csr, thin
 from eigenspace._search.strategies.codes import build, margins, plan
 

@@ -22,7 +22,7 @@ def scanning(points, metric, filtered=True, products=True):
     planner.settled = True
     planner.strategy._costs = lambda *_: (2e9, 1e9) if filtered else (1e9, 2e9)
     if not products:
-        planner.strategy._by_products = lambda *_: 0
+        planner.strategy._by_products = planner.strategy._by_bytes = lambda *_: 0
     return engine
 
 
@@ -55,7 +55,7 @@ def test_every_type_and_width(dtype, metric, isa):
 def test_the_filter_loses_no_neighbour(kind, metric):
     for n, d in (1100, 3), (1100, 37), (70, 2100):
         points, queries = drawn(kind, n, d)
-        for products in {False, metric != "manhattan"}:
+        for products in False, True:
             engine = scanning(points, metric, products=products)
             assert_exact_through_the_filter(engine, points, queries, 7)
 
@@ -68,20 +68,27 @@ def test_the_filter_on_every_instruction_set(metric, isa):
         assert_exact_through_the_filter(engine, points, queries[:5], 7)
 
 
-@pytest.mark.parametrize("margin", ["rotation", "rounding", "bytes"])
-def test_without_a_margin_a_match_is_lost(margin, monkeypatch):
+@pytest.mark.parametrize(
+    ("margin", "metric"),
+    [
+        ("rotation", "sqeuclidean"),
+        ("rounding", "sqeuclidean"),
+        ("rotation", "manhattan"),
+        ("bytes", "manhattan"),
+    ],
+)
+def test_without_a_margin_a_match_is_lost(margin, metric, monkeypatch):
     def check():
         points, queries = drawn("far clusters" if margin == "rotation" else "noise", 1100, 37)
         if margin == "rounding":  # a sum of equal terms rounds the same way again and again
             points, queries = np.outer(np.arange(1.0, 90) / 7, np.ones(2100)), np.zeros((40, 2100))
-        engine = scanning(
-            points, "manhattan" if margin == "bytes" else "sqeuclidean", products=False
-        )
+        engine = scanning(points, metric, products=margin == "bytes")
         if margin == "rounding":
             engine.segments[0].planner.strategy._frame = frame.Frame(queries[0], 1, 1, False)
         for k in range(1, 20, 3):
             assert_exact(engine, points, queries, k)
 
+    monkeypatch.setattr(scan, "_WASTED_SHARE", 1e9)
     check()
     margins = frame.margins
     if margin == "bytes":
@@ -122,6 +129,31 @@ def test_differences_take_over_where_products_cancel(offset, cancels):
     assert all(0 < count < 3000 for count in rest)
 
 
+@pytest.mark.parametrize(("scale", "is_coarse"), [(1, False), (1000, True)])
+def test_differences_take_over_where_bytes_are_coarse(scale, is_coarse):
+    rows = np.random.default_rng(0).normal(size=(9020, 200))
+    rows[:, 3] *= scale
+    engine = scanning(rows[20:], "manhattan")
+    strategy, rest = engine.segments[0].planner.strategy, []
+    differences = strategy._by_differences
+    strategy._by_differences = lambda *args: rest.append(len(args[2])) or differences(*args)
+    engine.search(rows[:20], Nearest(5))
+    assert bool(rest) == is_coarse
+    assert_exact(engine, rows[20:], rows[:20], 5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "bfloat16"])
+@pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf, -np.inf])
+def test_a_value_that_is_not_finite_is_found_anywhere(dtype, bad, isa):
+    for place in range(0, 147, 2):
+        rows = np.ones((7, 21), "f4")
+        rows.flat[place] = bad
+        if dtype == "bfloat16":
+            rows = (rows.view("u4") >> 16).astype("u2").view(BFLOAT16)
+        with pytest.raises(ValueError, match=f"row {place // 21}"):
+            DenseEngine(rows if dtype == "bfloat16" else rows.astype(dtype), "euclidean")
+
+
 def test_a_sentinel_in_a_query_does_not_blunt_the_filter():
     rng = np.random.default_rng(0)
     rows = rng.random((4020, 100)) * (rng.random((4020, 100)) < 0.5)
@@ -148,7 +180,8 @@ def test_threads_share_the_points_for_a_few_queries(filtered, k, monkeypatch):
 
 @pytest.mark.parametrize("kind", HARD)
 @pytest.mark.parametrize("pool", [2, 8])
-def test_pooled_columns_lose_no_neighbour(kind, pool):
+def test_pooled_columns_lose_no_neighbour(kind, pool, monkeypatch):
+    monkeypatch.setattr(scan, "_WASTED_SHARE", 1e9)
     for n, d in (1100, 3), (1100, 37), (70, 2100):
         points, queries = drawn(kind, n, d)
         engine = scanning(points, "manhattan")

@@ -140,10 +140,12 @@ cdef extern from "tiles.h" nogil:
         void (*distances)(const double *, const es_chosen *, double *) nogil
         double (*byte_distance)(const uint8_t *, const uint8_t *, ptrdiff_t, int) nogil
         void (*widen)(const char *, int, ptrdiff_t, double, double *) nogil
+        float (*largest)(const char *, int, ptrdiff_t) nogil
         double (*centre)(const char *, int, ptrdiff_t, double, const es_frame *, float *) nogil
         float (*round_bytes)(const float *, ptrdiff_t, uint8_t *) nogil
         void (*squared_gaps)(const es_gaps *) nogil
         void (*absolute_gaps)(const es_gaps *) nogil
+        void (*byte_gaps)(const es_gaps *) nogil
         ptrdiff_t (*mark)(const float *, ptrdiff_t, float, uint64_t *) nogil
         float (*ranked_minimum)(const float *, ptrdiff_t, int, int) nogil
 

@@ -63,7 +63,8 @@ def _null_directions(vectors: Array, count: int) -> Iterator[Array]:
     is_taken = np.zeros(d, bool)
     tried = 0  # the first columns of `spanning`, whose axes are spanned
     while count > 0:
-        along = np.ascontiguousarray(spanning[:, tried : tried + min(_AXES, _TRIED * count)].conj().T)
+        axes = slice(tried, tried + min(_AXES, _TRIED * count))
+        along = np.ascontiguousarray(spanning[:, axes].conj().T)
         mixing, taken, used = _gram_schmidt_of_axes(along, count)
         first, tried = tried, tried + used - len(taken)
         if not len(taken):

@@ -24,7 +24,7 @@ class Eigensystem:
         self._live = None
         if len(matrix) and min(matrix.diagonal().real.tolist()) <= 0:
             self._live = matrix.diagonal().real > 0
-            self._matrix = matrix[np.ix_(self._live, self._live)]
+            self._matrix = matrix.compress(self._live, 0).compress(self._live, 1)
         self.size = len(self._matrix)
         self._values: Array | None = None  # all of them, in the unit of any reduction
         self._pairs = np.empty(0), self._matrix[:0]  # the most that have been asked for

@@ -91,7 +91,7 @@ def times(operand: Operand, W: Array) -> Array:
 def _take_pages(out: Array) -> None:
     """Have threads fault in their shares of new memory. Tasks that each write to every row would
     all wait for the same pages."""
-    pages = out.reshape(-1).view(np.uint8)[::mmap.PAGESIZE]
+    pages = out.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE]
     threads = threads_for(out.nbytes * _FAULT_WORK)
     if threads > 1:
         run_tasks(lambda share: np.copyto(pages[share], 0), shares(len(pages), threads), threads)

@@ -223,7 +223,7 @@ def _suits_regions(ledger: Ledger) -> bool:
 
 
 def _pilots_price(ledger: Ledger) -> float:
-    return ledger.strategy.cost(_PILOTS) / _PLANNING_SHARE
+    return (costs.PILOT_SETUP + ledger.strategy.cost(_PILOTS)) / _PLANNING_SHARE
 
 
 def _try_regions(ledger: Ledger, job: Job) -> float:

@@ -14,6 +14,8 @@ _WORK_PER_CYCLE = 16
 # Python's part in fitting a frame, in building codes, in planning or building a tree of them,
 # and in building a k-d tree.
 FRAME_SETUP, CODES_SETUP, TREE_SETUP, KD_SETUP = 2.5e5, 3e5, 3e6, 1e5
+# And in a run of pilot queries.
+PILOT_SETUP = 1e6
 # The comparison that ends a pair's turn in the 8-bit tile.
 PAIR = 0.5
 # Encoding a query for a cell, and reading its marks: for a query's first coordinates, and for each.

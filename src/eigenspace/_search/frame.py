@@ -22,7 +22,8 @@ its own share.
 
 **Manhattan.** The frame spreads the usual values over 0 to 255, and rows are rounded to bytes. The
 sum of each row's rounding errors is measured, and taken off the sum of differences. Adjacent
-columns may first be *pooled* into their means, since `|Σ gap| ≤ Σ |gap|`.
+columns may first be *pooled* into their means, since `|Σ gap| ≤ Σ |gap|`. Without bytes, the
+first inequality holds of sums of sizes, where `‖a‖₁ ≤ √d·‖a‖` puts that factor into `rotation`.
 """
 
 import math
@@ -61,8 +62,8 @@ def margins(frame: "Frame", term: int, rotation: float, rounding: float, u: floa
     """The margins, given what a filter's own rotation and sums can lose. `u` is the rounding of
     the rows and of the limit that is left for these margins to cover."""
     d = len(frame.origin)
-    if term == kernel.ABSOLUTES:  # values under 256, and their means, are first rounded to float32
-        return FrameMargins(0, rounding + 4 * U + d * 2.0**-52, d * 2.0**-12)
+    if term == kernel.ABSOLUTES:
+        return FrameMargins(1.01 * u * math.sqrt(d), rounding + 4 * u + d * 2.0**-52, 2.0**-50)
     floor = 2.0**-50 * (1 + math.sqrt(d) * 2.0**-10 + frame.unit * frame.normalised)
     return FrameMargins(rotation + 1.01 * u, rounding + 4 * u + d * 2.0**-52, floor)
 
@@ -102,12 +103,17 @@ class Frame(NamedTuple):
         unit = min(most, 1 / math.sqrt(usual) if usual else 1)
         return cls(origin, unit, typical, points.metric.normalised)
 
+    def byte_kernel(self, rounding: float) -> kernel.Frame:
+        """Values under 256, and their means, are first rounded to float32."""
+        d = len(self.origin)
+        safe = FrameMargins(0, rounding + 4 * U + d * 2.0**-52, d * 2.0**-12)
+        return kernel.Frame(kernel.ABSOLUTES, self.origin, self.unit, (0, 255), 1, safe)
+
     def kernel(
         self, term: int, rotation: float = 0, rounding: float = 0, u: float = U
     ) -> kernel.Frame:
-        bounds = (0, 255) if term == kernel.ABSOLUTES else (-_CLIP, _CLIP)
         safe = margins(self, term, rotation, rounding, u)
-        return kernel.Frame(term, self.origin, self.unit, bounds, self.typical, safe)
+        return kernel.Frame(term, self.origin, self.unit, (-_CLIP, _CLIP), self.typical, safe)
 
 
 def _median(values: Array) -> Array:

@@ -45,13 +45,13 @@ def _refuse(source: Array, cause: str) -> ValueError:
 class Points:
     """Rows under a metric, with their norms if it needs them."""
 
-    __slots__ = ("longest", "metric", "norms", "rows", "values")
+    __slots__ = ("largest", "metric", "norms", "rows", "values")
 
     def __init__(self, values: Array, metric: SummedMetric, norms: Array | None) -> None:
         self.values = values
         self.metric = metric
         self.norms = norms
-        self.longest = 0.0
+        self.largest = 0.0  # of the rows that were checked: between that of values and of norms
         self.rows = Rows(values, _TYPES[values.dtype], metric.term, metric.normalised, norms)
 
     def __len__(self) -> int:
@@ -127,19 +127,22 @@ class Points:
     def _take(self, X: Array, span: slice, source: Array) -> None:
         if self.values is not X:
             self.values[span] = X[span]
-        smallest, largest = self.rows.measure(span.start, span.stop, self.norms)
+        if self.norms is None:
+            smallest = largest = self.rows.largest(span.start, span.stop)
+        else:
+            smallest, largest = self.rows.measure(span.start, span.stop, self.norms)
         if not largest < LONGEST:
             raise _refuse(source, "large that squared distances overflow")
         if self.norms is not None and self.metric.normalised and smallest < SHORTEST:  # noqa: SIM102
             if widened(self.values[span][self.norms[span] < SHORTEST]).any():
                 raise _refuse(source, "small that their squares underflow")
-        if largest > self.longest:
-            self.longest = largest
+        if largest > self.largest:
+            self.largest = largest
 
     def refuse_if_all_tiny(self) -> None:
         """A few tiny rows are as good as zeros, but if all are tiny they would all tie."""
         squared = self.metric.term == SQUARES
-        if squared and self.longest < SHORTEST and widened(self.values).any():
+        if squared and self.largest < SHORTEST and widened(self.values).any():
             raise _refuse(self.values, "small that squared distances underflow")
 
     def rerank_width(self) -> int:

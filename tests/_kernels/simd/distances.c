@@ -31,6 +31,11 @@ static void check_rows(const es_distance_tiles *tiles)
         tiles->widen(point, (int)type, count, (double)divisor, wide);
         FOR(j, count) EXPECT(wide[j], get(point, j, (int)type) / (double)divisor);
 
+        double most = 0;
+        FOR(j, count) most = fmax(most, fabs(get(point, j, (int)type)));
+        if (type != ES_FLOAT64)
+            EXPECT(tiles->largest(point, (int)type, count), most);
+
         const ptrdiff_t padded = (count + ES_LINE_FLOATS - 1) / ES_LINE_FLOATS * ES_LINE_FLOATS;
         const es_frame frame = {numbers(count, ES_FLOAT64, 50), 0.25, -30, 4000};
         float *out = numbers(padded, ES_FLOAT32, 9);
@@ -97,17 +102,18 @@ static void check_bytes(const es_distance_tiles *tiles)
 static void check_gaps(const es_distance_tiles *tiles)
 {
     enum { LD = 9, STRIDE = 3 * ES_CACHE_LINE };
-    EACH(type, ES_FLOAT32, ES_UINT8) EACH(count, 2, 6) EACH(bytes, ES_CACHE_LINE, STRIDE) {
+    FOR(tile, 3) EACH(count, 2, 6) EACH(bytes, ES_CACHE_LINE, STRIDE) {
+        const int type = tile == 2 ? ES_UINT8 : ES_FLOAT32;
         const ptrdiff_t size = es_type_size((int)type), row = STRIDE / size;
         const es_gaps gaps = {numbers(ES_SCANNED_QUERIES * row, (int)type, 255), numbers(count * row, (int)type, 255),
                               space(4 * ES_SCANNED_QUERIES * LD), STRIDE, STRIDE, LD, count, bytes};
         FOR(i, ES_SCANNED_QUERIES * LD) gaps.sums[i] = 5;
-        (type == ES_UINT8 ? tiles->absolute_gaps : tiles->squared_gaps)(&gaps);
+        (tile == 2 ? tiles->byte_gaps : tile ? tiles->absolute_gaps : tiles->squared_gaps)(&gaps);
         FOR(i, ES_SCANNED_QUERIES) FOR(j, LD) {
             double total = 5;
             FOR(p, j < count ? bytes / size : 0) {
                 const double gap = get(gaps.queries, i * row + p, (int)type) - get(gaps.points, j * row + p, (int)type);
-                total += type == ES_UINT8 ? fabs(gap) : gap * gap;
+                total += tile ? fabs(gap) : gap * gap;
             }
             EXPECT(gaps.sums[i * LD + j], total);
         }

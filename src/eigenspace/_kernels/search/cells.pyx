@@ -35,6 +35,8 @@ LARGEST_CELL, PREFIXES, HOMES = ES_MOST_CELL, MOST_PREFIXES, MOST_HOMES
 cdef enum:
     # The norm of a query's whole row in int16, before rounding adds at most 128.
     QUERY_NORM = 32000
+    # Rows are fetched about this far ahead of their encoding.
+    FETCHED_BYTES = 4096
 
 
 def products_per_cycle():
@@ -211,56 +213,78 @@ cdef class Cells:
             self.children[i], children = children, nodes
         self.levels = len(boxes)
 
-    def fill(self, ptrdiff_t start, centred, rotated, offsets, bounds):
-        """Encode points from slot `start`, given their rows in the frame and their heads.
+    def fill_flat(self, Frame frame, Rows points, ptrdiff_t start, ptrdiff_t stop):
+        """Encode the points of those slots as they are. The next are fetched meanwhile."""
+        cdef Pins pins = Pins()
+        cdef float *row = <float *>memset(pins.space(4 * self.padded), 0, 4 * self.padded)
+        cdef int32_t *work = <int32_t *>pins.space(self.head)
+        cdef ptrdiff_t ahead = 1 + FETCHED_BYTES // points.stride, half = points.stride // 2, slot
+        cdef const char *later
+        cdef double squares
+        with nogil:
+            for slot in range(start, stop):
+                later = points.data + self.order[min(slot + ahead, stop - 1)] * points.stride
+                prefetch_row(later, half)
+                squares = frame.centre(points, self.order[slot], False, 0, points.width, row)
+                prefetch_row(later + half, points.stride - half)
+                encode(self, slot, row, row, frame.offset(points, self.order[slot], squares), work)
 
-        With `bounds`, (cells, 2, box_axes), they are whole cells, and get centres and boxes.
+    def fill(self, ptrdiff_t start, centred, rotated, offsets, bounds):
+        """Encode whole cells from slot `start`, given their rows in the frame and their heads.
+
+        They get centres, and boxes in `bounds`, (cells, 2, box_axes).
         """
         cdef Pins pins = Pins()
-        cdef ptrdiff_t count = len(centred), width = rotated.shape[1], axes = self.box_axes
+        cdef ptrdiff_t count = len(centred), width = rotated.shape[1], axes = self.box_axes, i, slot
         cdef const float *rows = <float *>pins.vector(centred, count * self.padded, 4)
         cdef const float *heads = <float *>pins.vector(rotated, count * width, 4)
         cdef const float *extra = <float *>pins.vector(offsets, count, 4)
         cdef float *boxes = <float *>pins.vector(bounds, self.cells * 2 * axes, 4, True)
         cdef int32_t *work = <int32_t *>pins.space(self.head)
-        cdef float tails[MOST_PREFIXES]
-        cdef es_vector vector = es_vector(NULL, NULL, least_step())
-        cdef ptrdiff_t i, j, slot, cell = start // self.size
-        cdef int32_t *words
-        cdef const float *row
+        cdef const float *head
         with nogil:
             for i in range(count):
-                slot = start + i
-                cell += slot == (cell + 1) * self.size
-                vector.values, vector.centre = heads + i * width, self.centres + cell * self.head
-                if boxes and slot == cell * self.size:
+                slot, head = start + i, heads + i * width
+                if slot % self.size == 0:
                     find_centre(
-                        vector.values, width, min(self.size, count - i), <float *>vector.centre
+                        head, width, min(self.size, count - i),
+                        self.centres + slot // self.size * self.head,
                     )
-                if boxes and slot % ES_BLOCK == 0:
-                    enclose(self, slot, vector.values, min(<ptrdiff_t>ES_BLOCK, count - i), boxes)
-                find_tails(self, vector.values, tails)
-                self.steps[slot] = self.tiles.encode_point(
-                    &vector, self.prefixes, tails, self.prefix_count, <uint8_t *>work,
-                    self.norms + slot, self.slacks + slot, self.slots,
-                )
-                words = <int32_t *>(self.codes + slot // ES_STRIP * self.stride) + slot % ES_STRIP
-                for j in range(self.prefixes[self.prefix_count - 1].width // 4):
-                    words[j * ES_STRIP] = work[j]
-                if self.tail_codes:
-                    encode_tail(self, slot, vector.values, tails)
-                for j in range(self.prefix_count):
-                    self.norms[j * self.slots + slot] += extra[i]
-                if self.rows:
-                    row = rows + i * self.padded
-                    round_row(
-                        self, row, self.tiles.largest(row, self.padded) / 127, 1,
-                        self.rows + slot * self.padded, self.row_terms + slot,
-                    )
-                    self.row_terms[slot].offset = extra[i]
-            for slot in range(self.count, self.slots if start + count == self.count else 0):
-                for j in range(self.prefix_count):
-                    self.norms[j * self.slots + slot] = INFINITY
+                if slot % ES_BLOCK == 0:
+                    enclose(self, slot, head, min(<ptrdiff_t>ES_BLOCK, count - i), boxes)
+                encode(self, slot, rows + i * self.padded, head, extra[i], work)
+
+
+cdef void encode(
+    Cells cells, ptrdiff_t slot, const float *row, const float *head, float offset, int32_t *work
+) noexcept nogil:
+    """One point. After the last, the slots that are left get norms that no bound passes."""
+    cdef float tails[MOST_PREFIXES]
+    cdef const float *centre = cells.centres + slot // cells.size * cells.head
+    cdef es_vector vector = es_vector(head, centre, least_step())
+    cdef int32_t *words = <int32_t *>(cells.codes + slot // ES_STRIP * cells.stride)
+    cdef ptrdiff_t j, empty
+    find_tails(cells, head, tails)
+    cells.steps[slot] = cells.tiles.encode_point(
+        &vector, cells.prefixes, tails, cells.prefix_count, <uint8_t *>work, cells.norms + slot,
+        cells.slacks + slot, cells.slots,
+    )
+    words += slot % ES_STRIP
+    for j in range(cells.prefixes[cells.prefix_count - 1].width // 4):
+        words[j * ES_STRIP] = work[j]
+    if cells.tail_codes:
+        encode_tail(cells, slot, head, tails)
+    for j in range(cells.prefix_count):
+        cells.norms[j * cells.slots + slot] += offset
+    if cells.rows:
+        round_row(
+            cells, row, cells.tiles.largest(row, cells.padded) / 127, 1,
+            cells.rows + slot * cells.padded, cells.row_terms + slot,
+        )
+        cells.row_terms[slot].offset = offset
+    for empty in range(cells.count, cells.slots if slot + 1 == cells.count else 0):
+        for j in range(cells.prefix_count):
+            cells.norms[j * cells.slots + empty] = INFINITY
 
 
 @cython.final

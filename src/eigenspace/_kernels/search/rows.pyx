@@ -10,6 +10,7 @@ from libc.string cimport memset
 from eigenspace._kernels.dispatch cimport current_tiles
 from eigenspace._kernels.tiles cimport (
     ES_ABSOLUTES,
+    ES_FLOAT64,
     ES_LINE_FLOATS,
     ES_PRODUCTS,
     ES_SQUARES,
@@ -45,6 +46,16 @@ cdef class Rows:
         self.stride = self.width * es_type_size(type)
         self.data = self.pins.vector(values, self.count * self.width, es_type_size(type))
         self.norms = <double *>self.pins.vector(norms, self.count, 8)
+
+    def largest(self, ptrdiff_t start, ptrdiff_t stop):
+        """A bound on the size of those rows' values, or NaN if any is."""
+        cdef const char *values = self.data + start * self.stride
+        cdef float size
+        if self.type == ES_FLOAT64:
+            return self.measure(start, stop, None)[1]
+        with nogil:
+            size = current_tiles().distances.largest(values, self.type, (stop - start) * self.width)
+        return size
 
     def measure(self, ptrdiff_t start, ptrdiff_t stop, out, origin=None):
         """Write those rows' Euclidean norms to `out`, if given, summed in the defining order; or

@@ -1,6 +1,6 @@
 """The filtered scan, which needs nothing built: points are put in the frame as they are met.
 
-`Scan` sums differences, in float32 or under Manhattan as bytes. `ProductScan` takes a matrix
+`Scan` sums differences, in float32 or under Manhattan also as bytes. `ProductScan` takes a matrix
 product, which is half the arithmetic. A pair whose bound is within the query's limit gets an exact
 distance. _search/strategies/scan.py derives the margins.
 """
@@ -54,8 +54,8 @@ def products_per_cycle():
 cdef class Scan:
     """One thread's scan for queries `start:stop`.
 
-    A byte stands for the mean of `pool` adjacent columns, a power of two up to 8. `margin`
-    multiplies the error of bytes.
+    A byte stands for the mean of `pool` adjacent columns, a power of two up to 8; with 0 there are
+    no bytes. `margin` multiplies their error.
     """
 
     cdef Pins pins
@@ -79,10 +79,10 @@ cdef class Scan:
         double margin,
     ):
         cdef Pins pins = Pins()
-        cdef ptrdiff_t size = 1 if frame.term == ES_ABSOLUTES else 4
+        cdef ptrdiff_t size = 1 if pool else 4
         self.pins, self.reranker, self.frame, self.margin = pins, reranker, frame, margin
         self.in_bytes, self.start, self.count = size == 1, start, stop - start
-        self.pool = pool if self.in_bytes else 1
+        self.pool = pool
         self.padded = round_up(self.count, ES_SCANNED_QUERIES)
         self.span = min(reranker.points.width, SPAN_BYTES // size)
         # An odd number of lines apart, so that neighbouring rows use different cache sets.
@@ -94,21 +94,26 @@ cdef class Scan:
         self.sums = <float *>pins.space(self.sum_size() * self.padded * LD)
         self.query_sizes = <double *>pins.space(8 * self.count)
 
-    def search(self, numbers, double most_wasted=INFINITY):
-        """Offer the points with these uint32 numbers, until each query has wasted so many exact
-        distances on average. Return how many points that was."""
+    def search(self, numbers, double most_wasted=INFINITY, double rate=0):
+        """Offer the points with these uint32 numbers, and return how many that was.
+
+        It stops once the mean query has wasted so many exact distances, and is still wasting that
+        `rate` for each point.
+        """
         cdef Pins pins = Pins()
-        cdef ptrdiff_t total = len(numbers), first = 0, count
+        cdef ptrdiff_t total = len(numbers), first = 0, count, before
         cdef const uint32_t *rows = <uint32_t *>pins.vector(numbers, total, 4)
         self.end = rows + total
         with nogil:
-            while first < total and self.wasted <= most_wasted * self.count:
-                count = min(<ptrdiff_t>GATHERED, total - first)
+            while first < total:
+                count, before = min(<ptrdiff_t>GATHERED, total - first), self.wasted
                 self.gather(
                     rows + first, count, not first or self.span < self.reranker.points.width
                 )
                 self.offer(rows + first, count)
                 first += count
+                if self.wasted > max(most_wasted * self.count, before + rate * count * self.count):
+                    break
         return first
 
     cdef ptrdiff_t sum_size(self) noexcept:
@@ -184,6 +189,8 @@ cdef class Scan:
                     gaps.queries = self.queries + i * ES_SCANNED_QUERIES * self.stride
                     gaps.sums = self.sums + i * ES_SCANNED_QUERIES * LD + block
                     if self.in_bytes:
+                        self.frame.tiles.byte_gaps(&gaps)
+                    elif self.frame.term == ES_ABSOLUTES:
                         self.frame.tiles.absolute_gaps(&gaps)
                     else:
                         self.frame.tiles.squared_gaps(&gaps)
@@ -211,7 +218,9 @@ cdef class Scan:
             bounds = self.sums + i * LD
             for j in range(padded):
                 bounds[j] += offsets[j]
-            rerank(self.reranker, self.frame, self.start + i, &reach, 0, bounds, padded, rows)
+            self.wasted += rerank(
+                self.reranker, self.frame, self.start + i, &reach, 0, bounds, padded, rows
+            )
         return 0
 
 

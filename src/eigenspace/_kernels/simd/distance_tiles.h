@@ -50,14 +50,17 @@ typedef struct {
     double (*byte_distance)(const uint8_t *query, const uint8_t *point, ptrdiff_t count, int term);
     /* out = row / divisor, in float64 */
     void (*widen)(const char *row, int type, ptrdiff_t count, double divisor, double *out);
+    /* The largest size among values of any type but float64; NaN if any is. */
+    float (*largest)(const char *values, int type, ptrdiff_t count);
     /* out = the row in the frame, rounded to float32 and padded. Returns its squared norm. */
     double (*centre)(const char *row, int type, ptrdiff_t count, double factor,
                      const es_frame *frame, float *out);
     /* out = padded values from 0 to 255, rounded. Returns the sum of the errors' sizes, to 1%. */
     float (*round_bytes)(const float *values, ptrdiff_t count, uint8_t *out);
-    /* Squared differences of float32, summed in float32; absolute differences of at most 2^16 bytes. */
+    /* Squared or absolute differences of float32, summed in float32; those of at most 2^16 bytes. */
     void (*squared_gaps)(const es_gaps *gaps);
     void (*absolute_gaps)(const es_gaps *gaps);
+    void (*byte_gaps)(const es_gaps *gaps);
     /* Sets bit j of `marks`, unless that is NULL, to whether values[j] <= limit, for a multiple of 64
      * values. Returns how many are. */
     ptrdiff_t (*mark)(const float *values, ptrdiff_t count, float limit, uint64_t *marks);

@@ -233,6 +233,34 @@ static void widen(const char *row, int type, ptrdiff_t count, double divisor, do
     FOR_TYPE(type, widen_type, row, count, divisor, out);
 }
 
+/* The bits of sizes are in the order of the sizes, and those of NaN are above them all. */
+ES_INLINE float largest_type(int type, const char *values, ptrdiff_t count)
+{
+    const ptrdiff_t size = es_type_size(type);
+    union { int32_t bits; float value; } most = {0}, one;
+    vi32 lanes[4] = {{0}};
+    ptrdiff_t p = 0;
+    for (; p + 4 * F32_WIDTH <= count; p += 4 * F32_WIDTH)
+        ES_UNROLL for (int j = 0; j < 4; j++) {
+            const char *at = values + (p + j * F32_WIDTH) * size;
+            const vi32 bits = (size < 4 ? (vi32)load_narrow(type, at) : load_i32(at)) & INT32_MAX;
+            const vi32 is_larger = bits > lanes[j];
+            lanes[j] = (bits & is_larger) | (lanes[j] & ~is_larger);
+        }
+    for (int i = 0; i < 4 * F32_WIDTH; i++)
+        most.bits = lanes[i / F32_WIDTH][i % F32_WIDTH] > most.bits ? lanes[i / F32_WIDTH][i % F32_WIDTH] : most.bits;
+    for (; p < count; p++) {
+        one.value = __builtin_fabsf((float)load_one(type, values + p * size));
+        most = one.bits > most.bits ? one : most;
+    }
+    return most.value;
+}
+
+static float largest(const char *values, int type, ptrdiff_t count)
+{
+    return FOR_TYPE(type, largest_type, values, count);
+}
+
 ES_INLINE void centre_group(int type, const char *row, double factor, const char *origin, const es_frame *frame,
                             vf64 squares[PARTS], float *out)
 {
@@ -297,12 +325,12 @@ static float round_bytes(const float *values, ptrdiff_t count, uint8_t *out)
     return (float)total;
 }
 
-ES_INLINE void sum_gaps(const es_gaps *given, int term)
+ES_INLINE void sum_gaps(const es_gaps *given, int term, int in_bytes)
 {
     const es_gaps g = *given;
     for (ptrdiff_t first = 0; first < g.count; first += ES_SCANNED_POINTS) {
         const char *points = g.points + first * g.point_stride;
-        vf32 squares[ES_SCANNED_QUERIES][ES_SCANNED_POINTS] = {{{0}}};
+        vf32 sums[ES_SCANNED_QUERIES][ES_SCANNED_POINTS] = {{{0}}};
         vi32 sizes[ES_SCANNED_QUERIES][ES_SCANNED_POINTS] = {{{0}}};
         _Pragma("GCC unroll 2") for (ptrdiff_t p = 0; p < g.bytes; p += ES_VECTOR_BYTES) {
             vi32 x[ES_SCANNED_POINTS];
@@ -310,10 +338,11 @@ ES_INLINE void sum_gaps(const es_gaps *given, int term)
             ES_UNROLL for (int i = 0; i < ES_SCANNED_QUERIES; i++) {
                 const vi32 q = load_i32(g.queries + i * g.query_stride + p);
                 ES_UNROLL for (int j = 0; j < ES_SCANNED_POINTS; j++) {
-                    if (term == ES_SQUARES)
-                        squares[i][j] = fma_f32((vf32)q - (vf32)x[j], (vf32)q - (vf32)x[j], squares[i][j]);
-                    else
+                    const vf32 gap = (vf32)q - (vf32)x[j];
+                    if (in_bytes)
                         sizes[i][j] = add_absolute_gaps(q, x[j], sizes[i][j]);
+                    else
+                        sums[i][j] = term == ES_SQUARES ? fma_f32(gap, gap, sums[i][j]) : sums[i][j] + abs_f32(gap);
                 }
             }
         }
@@ -323,13 +352,14 @@ ES_INLINE void sum_gaps(const es_gaps *given, int term)
             const quad totals = __builtin_convertvector(total_each(four), quad);
             ES_UNROLL for (int j = 0; j < 4; j++)
                 g.sums[(i + j / 2) * g.ld + first + j % 2] +=
-                    term == ES_SQUARES ? total_f32(squares[i + j / 2][j % 2]) : totals[j];
+                    in_bytes ? totals[j] : total_f32(sums[i + j / 2][j % 2]);
         }
     }
 }
 
-static void squared_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_SQUARES); }
-static void absolute_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_ABSOLUTES); }
+static void squared_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_SQUARES, 0); }
+static void absolute_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_ABSOLUTES, 0); }
+static void byte_gaps(const es_gaps *gaps) { sum_gaps(gaps, ES_ABSOLUTES, 1); }
 
 static ptrdiff_t mark(const float *values, ptrdiff_t count, float limit, uint64_t *marks)
 {
@@ -377,6 +407,6 @@ static float ranked_minimum(const float *values, ptrdiff_t count, int groups, in
 }
 
 const es_distance_tiles ES_DISTANCE_TILES = {
-    ES_FLOAT_RATE, distance, distances, byte_distance, widen, centre, round_bytes, squared_gaps,
-    absolute_gaps, mark, ranked_minimum,
+    ES_FLOAT_RATE, distance, distances, byte_distance, widen, largest, centre, round_bytes, squared_gaps,
+    absolute_gaps, byte_gaps, mark, ranked_minimum,
 };

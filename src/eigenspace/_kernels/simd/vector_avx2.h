@@ -56,6 +56,18 @@ ES_INLINE int32_t start_of_sums(int32_t first, int32_t second)
 }
 
 ES_INLINE vi32 total_of_sums(vi32 c) { return (vi32)_mm256_madd_epi16((__m256i)c, _mm256_set1_epi16(1)); }
+#define ES_GAP_BYTES 32
+
+/* Each byte of a is paired with one of b, and a product with (1, -1) widens their difference. */
+ES_INLINE vi32 add_squared_gaps(const uint8_t *a, const uint8_t *b, vi32 c)
+{
+    const __m256i x = _mm256_loadu_si256((const void *)a), y = _mm256_loadu_si256((const void *)b);
+    const __m256i signs = _mm256_set1_epi16(-255);
+    const __m256i low = _mm256_maddubs_epi16(_mm256_unpacklo_epi8(x, y), signs);
+    const __m256i high = _mm256_maddubs_epi16(_mm256_unpackhi_epi8(x, y), signs);
+    return c + ((vi32)_mm256_madd_epi16(low, low) + (vi32)_mm256_madd_epi16(high, high));
+}
+
 ES_INLINE vi32 add_absolute_gaps(vi32 a, vi32 b, vi32 c) { return c + (vi32)_mm256_sad_epu8((__m256i)a, (__m256i)b); }
 ES_INLINE vf64 clamp_f64(vf64 v, vf64 low, vf64 high) { return _mm256_min_pd(_mm256_max_pd(v, low), high); }
 ES_INLINE vf32 max_f32(vf32 a, vf32 b) { return _mm256_max_ps(a, b); }

@@ -26,7 +26,7 @@ def _shares(rows: Array) -> Array:
 
 
 def _products_of_scores(data: Centred, basis: Array, settled: Array) -> tuple[Array, Array]:
-    """Those of the scores on the `basis` with the scores on the `settled` rows, and with themselves.
+    """Of the scores on the `basis`: with those on the `settled` rows, and with themselves.
 
     If many are settled, it is cheaper to multiply by the columns than to score them.
     """

@@ -10,8 +10,9 @@ summing `L` products there, moves a span's dot product by at most `(L + 2)·u·�
 added in float64, so by Cauchy-Schwarz the total is off by at most `(L + 2)·u·‖a‖·‖b‖`, however wide
 the rows are. Twice that is taken off each bound. The frame's margins then cover only float64 steps.
 
-Inside a cluster that is far from the origin, this margin hides every difference. Queries that waste
-too many exact distances on it go on with sums of squared differences, which do not cancel.
+Inside a cluster that is far from the origin, this margin hides every difference. Bytes do likewise
+beside a large column. Queries that waste too many exact distances on either go on with sums of
+float32 differences.
 """
 
 from typing import Any
@@ -30,6 +31,7 @@ from ..frame import Frame, U
 from ..jobs import Job, NearestJob
 from ..query import Matches
 from ..store import Points
+from . import sentinels
 
 # Queries that share one conversion of the points to float32.
 _GROUP = 384
@@ -43,7 +45,8 @@ BYTE_MARGIN = 1.02
 PRODUCT_MARGIN = 1.01
 # Several roundings in float64.
 _FINE_ROUNDING = 2.0**-49
-# Queries switch to differences after wasting this share of what those would have cost more.
+# Queries switch to differences after wasting this share of what those would have cost more, unless
+# the waste has fallen below that cost as their limits have tightened.
 _WASTED_SHARE = 0.25
 # The queries and points of the pilot run that tries pooling.
 _PILOTS = 12
@@ -64,9 +67,10 @@ class FullScan:
         self._frame: Frame | None = None
         self._pool: int | None = None  # columns to a byte, once that has been measured
         self._further = 0.0  # cycles for each pair that a count has shown the guess to leave out
+        self._stands_for = 0  # the points of which these are a sample
         self._in_bytes = points.metric.term == ABSOLUTES
 
-    def _costs(self, queries: int, n: int) -> tuple[float, float]:
+    def _costs(self, queries: int, n: int, k: int = 10) -> tuple[float, float]:
         """With no filter, and with one."""
         d = self._points.values.shape[1]
         exact = costs.exact(self._points.rerank_width())
@@ -75,7 +79,7 @@ class FullScan:
         else:
             pairs = queries * costs.multiplied_pair(d)
         filtered = n * (costs.centring(d) + costs.packing(d) + pairs)
-        filtered += queries * costs.selection(10, d)
+        filtered += queries * costs.selection(k, self._points.rerank_width())
         return queries * n * exact, filtered + costs.FRAME_SETUP * (self._frame is None)
 
     def cost(self, queries: int, allowed: int | None = None) -> float:
@@ -89,6 +93,11 @@ class FullScan:
         return cycles + n * (costs.rerank(width) - costs.exact(width))
 
     def search(self, job: Job) -> Matches:
+        if sentinels.may_pay(self._points, len(job)):
+            job = sentinels.narrowed(job, self._points, self.frame().origin, self._search)
+        return self._search(job)
+
+    def _search(self, job: Job) -> Matches:
         return job.run(self._offer, len(self._points))
 
     def frame(self) -> Frame:
@@ -114,7 +123,7 @@ class FullScan:
         sample = FullScan(self._points.subset(slice(None, None, n // _PILOT_POINTS)))
         queries = job.queries.subset(slice(None, None, len(job) // _PILOTS))
         pilots = NearestJob(queries, np.full(len(queries), np.inf), None, 1)
-        sample._frame = self._frame
+        sample._frame, sample._stands_for = self._frame, n
 
         def cost(pool: int) -> float:
             sample._pool = pool
@@ -129,7 +138,7 @@ class FullScan:
         n, d = self._points.values.shape
         count = len(job)
         numbers = np.arange(n, dtype=np.uint32) if job.allowed is None else _rows(job)
-        plain, filtered = self._costs(count, len(numbers))
+        plain, filtered = self._costs(count, len(numbers), job.k)
         filters = filtered < plain and 4 * job.k < len(numbers)
         if filters:
             self.frame()
@@ -147,7 +156,8 @@ class FullScan:
             if not filters:
                 reranker.measure_all(queries.start, queries.stop, rows)
             else:
-                done = 0 if self._in_bytes else self._by_products(reranker, queries, rows)
+                by_quickest = self._by_bytes if self._in_bytes else self._by_products
+                done = by_quickest(reranker, queries, rows)
                 if done < len(rows):
                     self._by_differences(reranker, queries, rows[done:])
                     cycles = (len(rows) - done) * (queries.stop - queries.start) * self._dearer()
@@ -180,7 +190,9 @@ class FullScan:
     def _dearer(self) -> float:
         """By how many cycles a pair's differences cost more than `cost` assumes."""
         d = self._points.values.shape[1]
-        return 0 if self._in_bytes else costs.scanned_pair(d, False) - costs.multiplied_pair(d)
+        if self._in_bytes:
+            return costs.scanned_pair(d, False) - costs.scanned_pair(d // (self._pool or 1), True)
+        return costs.scanned_pair(d, False) - costs.multiplied_pair(d)
 
     def _by_products(self, reranker: Reranker, queries: slice, rows: Array) -> int:
         """Offer the first rows, for as long as the margin lets few through. Return how many."""
@@ -191,18 +203,32 @@ class FullScan:
         u = _FINE_ROUNDING if term == SQUARES else U
         frame = self._frame.kernel(term, 0, d * _FINE_ROUNDING, u)
         margin = PRODUCT_MARGIN * (min(d, kernel.SPAN_FLOATS) + 2) * U
-        saved = len(rows) * self._dearer()
-        scan = kernel.ProductScan(reranker, frame, queries.start, queries.stop, 1, margin)
-        return scan.search(rows, _WASTED_SHARE * saved / costs.rerank(d))
+        scan = kernel.ProductScan(reranker, frame, queries.start, queries.stop, 0, margin)
+        return self._while_it_pays(scan, rows)
+
+    def _by_bytes(self, reranker: Reranker, queries: slice, rows: Array) -> int:
+        """The same under Manhattan."""
+        assert self._frame is not None
+        d = self._points.values.shape[1]
+        frame = self._frame.byte_kernel(_sum_rounding(d))
+        pool = self._pool or 1
+        scan = kernel.Scan(reranker, frame, queries.start, queries.stop, pool, BYTE_MARGIN)
+        return self._while_it_pays(scan, rows)
+
+    def _while_it_pays(self, scan: kernel.Scan, rows: Array) -> int:
+        rate = self._dearer() / costs.rerank(self._points.rerank_width())
+        return scan.search(rows, _WASTED_SHARE * rate * max(len(rows), self._stands_for), rate)
 
     def _by_differences(self, reranker: Reranker, queries: slice, rows: Array) -> None:
         assert self._frame is not None
         d = self._points.values.shape[1]
-        # Each lane sums a span of the row, then come the lanes, and then the spans.
-        rounding = (kernel.SPAN_FLOATS / 4 + d / kernel.SPAN_FLOATS + 12) * U
-        frame = self._frame.kernel(self._points.metric.term, 0, rounding)
-        pool = self._pool or 1
-        kernel.Scan(reranker, frame, queries.start, queries.stop, pool, BYTE_MARGIN).search(rows)
+        frame = self._frame.kernel(self._points.metric.term, 0, _sum_rounding(d))
+        kernel.Scan(reranker, frame, queries.start, queries.stop, 0, 0).search(rows)
+
+
+def _sum_rounding(d: int) -> float:
+    """Each lane sums a span of the row, then come the lanes, and then the spans."""
+    return float((kernel.SPAN_FLOATS / 4 + d / kernel.SPAN_FLOATS + 12) * U)
 
 
 def _rows(job: Job) -> Array:

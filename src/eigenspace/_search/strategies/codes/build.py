@@ -21,6 +21,8 @@ from .margins import code_margins
 _BLOCK_VALUES = 2**16
 # Blocks that one task places on the leading axes, in about a millisecond.
 _BLOCKS_A_TASK = 12
+# And that one task encodes as they are.
+_FLAT_BLOCKS = 4
 # A range of points this small is ordered to the end in one call, in under a millisecond.
 _SPLIT_AT_ONCE = 2**12
 
@@ -103,13 +105,16 @@ def encode(
     cells = Cells(layout, n, arrays, code_margins(layout))
 
     def fill(span: slice) -> None:
+        if axes is None:
+            cells.fill_flat(frame, points.rows, span.start, span.stop)
+            return
         centred = np.empty((span.stop - span.start, layout.padded), np.float32)
         offsets = np.empty(len(centred), np.float32)
         frame.points(points.rows, order[span], centred, offsets)
-        heads = centred if axes is None else rotate(centred, axes, layout.head)
-        cells.fill(span.start, centred, heads, offsets, arrays.get("boxes"))
+        heads = rotate(centred, axes, layout.head)
+        cells.fill(span.start, centred, heads, offsets, arrays["boxes"])
 
-    run_tasks(fill, spans(0, n, size), threads)
+    run_tasks(fill, spans(0, n, size if layout.rotated else _FLAT_BLOCKS * size), threads)
     return arrays
 
 

@@ -120,24 +120,31 @@ class QuantisedIndex:
 
     def _counted(self, job: Job) -> tuple[Matches, float, float]:
         """The matches; and for the mean query, its cycles and the share of points that it met."""
-        walks: list[tuple[Walk, Reranker]] = []
+        counts: list[tuple[int, ...]] = []
 
         def offer(job: Job, results: Results) -> None:
-            numbers = np.arange(len(job), dtype=np.uint32)
-            probes = self._probes(job, numbers, self._home_table(job, len(job)), 1)
-            walks.append(self._walk(job, results, probes))
-            walks[-1][0].visit_homes()
-            walks[-1][0].visit_others()
+            def search(group: slice) -> None:
+                numbers = np.arange(group.start, group.stop, dtype=np.uint32)
+                probes = self._probes(job, numbers, self._home_table(job, len(numbers)), 1)
+                walk, reranker = self._walk(job, results, probes)
+                walk.visit_homes()
+                walk.visit_others()
+                steps = walk.products, walk.pairs, walk.refined, walk.passed, reranker.measured
+                counts.append((*steps, walk.entries))
+
+            # The groups do not depend on the threads, so nor do the counts.
+            threads = costs.threads(self.cost(len(job)))
+            counts.clear()  # of a radius job's own pilot run
+            run_tasks(search, spans(0, len(job), queries_per_tile()), threads)
 
         with unreported():
             matches = job.run(offer, len(self.points))
-        walk, reranker = walks[-1]
         layout = self.layout
-        steps = walk.products, walk.pairs, walk.refined, walk.passed, reranker.measured
+        *steps, entries = map(sum, zip(*counts, strict=True))
         cycles = sum(count * price for count, price in zip(steps, self._prices, strict=True))
-        cycles += walk.entries * (costs.ENTRY + costs.ENTRY_COLUMN * layout.widths[layout.first])
+        cycles += entries * (costs.ENTRY + costs.ENTRY_COLUMN * layout.widths[layout.first])
         preparing = costs.QUERY + costs.projection(layout.d, layout.axes * layout.rotated)
-        visited = walk.pairs / len(job) / padded(len(self._order), BLOCK)
+        visited = steps[1] / len(job) / padded(len(self._order), BLOCK)
         return matches, cycles / len(job) + preparing, visited
 
     def search(self, job: Job) -> Matches:

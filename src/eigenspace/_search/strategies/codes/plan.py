@@ -51,6 +51,8 @@ _ENTERED = 2
 _HOME_SHARE, _MOST_MODULES = 1 / 32, 8
 # Up to this many columns, a candidate's exact distance is as quick as its int8 row.
 _NARROW = 64
+# Of plans within this factor of the quickest, the longest head best serves other queries.
+_AS_QUICK = 1.01
 
 
 class Pilot(NamedTuple):
@@ -64,6 +66,18 @@ class Plan(NamedTuple):
     layout: Layout
     axes: Array
     cost: float  # of one query, in cycles
+
+
+class _Option(NamedTuple):
+    """A length of head, with or without tails."""
+
+    sifting: float  # the cycles of a query in the cells
+    depth: int
+    is_partial: bool  # whether it leaves out so much of a row that an int8 row may pay
+    prefixes: slice  # of the widths
+    has_tail: bool
+    cycles: Array  # of a point, for each of those widths and each query
+    candidate: Array  # the cycles of a point that passes each
 
 
 def sample_size(n: int, d: int, rough: bool) -> int:
@@ -211,34 +225,51 @@ def plan(points: Points, numbers: Array, frame: Frame, pilot: Pilot, *, rough: b
     homes = 1 if boxed else int(np.clip(_HOME_SHARE * n / cell, 2, _MOST_MODULES))
     # For each point: the cells entered, and what each prefix costs there and in the tile.
     entries = min(1, _ENTERED * visited) / cell
+    rates = passing.mean(axis=1)
     heads = visited * (np.array(widths) * costs.product() + costs.PAIR)
     heads += entries * (np.array(widths) * costs.ENTRY_COLUMN + costs.ENTRY)
 
-    plans: list[Plan] = []
+    options: list[_Option] = []
     for last, depth in enumerate(widths):
         wide = d > max(depth, _NARROW)
-        whole_rows = wide and points.values.dtype != np.uint8
         beyond = costs.whole_row(d) if wide else costs.rerank(d) + costs.CANDIDATE
-        options = [(range(last + 1), np.full(last + 1, beyond), 0.0)]
+        ways = [(slice(last + 1), np.full(last + 1, beyond), 0.0)]
         shorter = [i for i in range(last) if depth - widths[i] <= RUN]
         if shorter:
-            tails = np.array([costs.tail(depth - width) for width in widths[:last]])
-            later = beyond * passing[last].mean() + entries * costs.TAIL_ENTRY
-            options.append((range(shorter[0], last), tails[shorter], later))
-        for span, candidate, later in options:
-            own = slice(span.start, span.stop)
+            tails = np.array([costs.tail(depth - widths[i]) for i in shorter])
+            later = beyond * rates[last] + entries * costs.TAIL_ENTRY
+            ways.append((slice(shorter[0], last), tails, later))
+        for own, candidate, later in ways:
             cycles = heads[own, None] + passing[own] * candidate[:, None]
-            rates = passing[own].mean(axis=1) + 1 / n
-            prefixes = _prefixes(widths[own], cycles, rates, candidate, trim=span.stop == last)
-            tail = depth - prefixes[0][0] if span.stop == last else 0
-            layout = Layout(d, *prefixes, tail, cell, homes, whole_rows, boxed)
-            cost = n * (cycles.min(axis=0).mean() + later) + costs.projection(d, layout.axes)
-            cost += homes * cell * layout.widths[-1] * costs.product() + costs.selection(10, d)
-            if not plans or layout.point_bytes <= 3 * d + SPARE_BYTES / 2 / n:
-                plans.append(Plan(layout, axes[: layout.axes], float(cost)))
-    # Of those that are about as quick, the longest head best serves other queries than these.
-    least = min(plan.cost for plan in plans)
-    return [plan for plan in plans if plan.cost <= 1.01 * least][-1]
+            sifting = n * (np.add.reduce(np.minimum.reduce(cycles)) / count + later)
+            options.append(_Option(sifting, depth, wide, own, own.stop == last, cycles, candidate))
+
+    def laid_out(option: _Option) -> Plan:
+        own = option.prefixes
+        prefixes = _prefixes(
+            widths[own], option.cycles, rates[own] + 1 / n, option.candidate, option.has_tail
+        )
+        tail = option.depth - prefixes[0][0] if option.has_tail else 0
+        whole_rows = option.is_partial and points.values.dtype != np.uint8
+        layout = Layout(d, *prefixes, tail, cell, homes, whole_rows, boxed)
+        cost = option.sifting + costs.projection(d, layout.axes) + costs.selection(10, d)
+        cost += homes * cell * layout.widths[-1] * costs.product()
+        return Plan(layout, axes[: layout.axes], float(cost))
+
+    return _quickest(options, laid_out, 3 * d + SPARE_BYTES / 2 / n)
+
+
+def _quickest(options: list[_Option], laid_out: Callable[[_Option], Plan], room: float) -> Plan:
+    """Of the first option and those with `room` for a point's bytes. Laying one out takes time."""
+    plans = {0: laid_out(options[0])}
+    least = plans[0].cost
+    for number in sorted(range(1, len(options)), key=lambda number: options[number].sifting):
+        if options[number].sifting > _AS_QUICK * least:
+            break
+        if (plan := laid_out(options[number])).layout.point_bytes <= room:
+            plans[number] = plan
+            least = min(least, plan.cost)
+    return plans[max(number for number, plan in plans.items() if plan.cost <= _AS_QUICK * least)]
 
 
 def _prefixes(

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...._base.execution import unreported
 from ...._base.sampling import fixed_generator
+from ...._base.threads import run_tasks, shares
 from ...._base.types import Array
 from ...._kernels.search.ranking import Results
 from ... import costs
@@ -45,16 +46,25 @@ def far_clusters(points: Points, numbers: Array, frame: Frame) -> list[Ball]:
     count = min(len(numbers), _SAMPLE, _SAMPLE_VALUES // len(frame.origin))
     sample = points.subset(fixed_generator().choice(numbers, count, replace=False))
     fewest = int(max(2, count * max(_LEAST_SHARE, _FEWEST_POINTS / len(numbers))))
+    if fewest >= count:
+        return []
+    centres = sample.as_ranked(slice(_SEEDS))
+    table = np.empty((len(centres), count))
+
+    def measure(seeds: slice) -> None:
+        for seed in range(seeds.start, seeds.stop):
+            sample.rows.measure(0, count, table[seed], centres[seed])
+
+    threads = costs.threads(table.size * costs.exact(sample.rerank_width()))
+    run_tasks(measure, shares(len(centres), threads), threads)
+    ordered = np.sort(table)[:, fewest - 1 :]
+    is_gap = (ordered[:, 1:] > _GAP * ordered[:, :-1]) & (ordered[:, :-1] > 0)
     taken, balls = np.zeros(count, bool), []
-    for seed in range(min(count, _SEEDS) if fewest < count else 0):
+    for seed in np.flatnonzero(is_gap.any(axis=1)):
         if not taken[seed]:
-            centre = sample.as_ranked(slice(seed, seed + 1))[0]
-            distances = sample.distances_from(centre)
-            ordered = np.sort(distances)[fewest - 1 :]
-            gaps = np.flatnonzero((ordered[1:] > _GAP * ordered[:-1]) & (ordered[:-1] > 0))
-            if len(gaps):
-                balls.append(Ball(centre, float(ordered[gaps[0]]) * _GAP / 4))
-                taken |= distances <= balls[-1].radius
+            inner = float(ordered[seed, is_gap[seed].argmax()])
+            balls.append(Ball(centres[seed], inner * _GAP / 4))
+            taken |= table[seed] <= balls[-1].radius
     far = any(np.linalg.norm(ball.centre - frame.origin) > ball.radius for ball in balls)
     return sorted(balls, key=lambda ball: ball.radius) if far else []
 
