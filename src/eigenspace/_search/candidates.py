@@ -205,9 +205,19 @@ def _try_flat_codes(ledger: Ledger, job: Job) -> float:
         return CLOSED
     if ledger.work - coded < _flat_price(ledger):
         return ledger.work
-    ledger.strategy = ledger.codes(ledger.distinct_rows(), ledger.scan.frame(), Layout.flat(d))
+    layout = Layout.flat(d)
+    if _rows_pay(ledger, job.k):
+        layout = layout._replace(whole_rows=True)
+    ledger.strategy = ledger.codes(ledger.distinct_rows(), ledger.scan.frame(), layout)
     ledger.work = coded
     return CLOSED
+
+
+def _rows_pay(ledger: Ledger, k: int) -> bool:
+    """Whether int8 rows would save more exact distances than they cost: about `2k` a query."""
+    n, d = ledger.shape
+    saved = costs.rerank(ledger.points.rerank_width()) / 2 - costs.whole_row(d)
+    return 2 * k * ledger.queries * saved > n * costs.rounding_row(d)
 
 
 def _first_flat_price(ledger: Ledger) -> float:

@@ -55,6 +55,11 @@ def whole_row(d: int) -> float:
     return 70 + d / 5
 
 
+def rounding_row(d: int) -> float:
+    """Making that row."""
+    return 3 * d
+
+
 def centring(d: int) -> float:
     """Putting a row in the frame."""
     return 30 + 0.6 * d

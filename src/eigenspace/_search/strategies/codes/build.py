@@ -30,7 +30,7 @@ _SPLIT_AT_ONCE = 2**12
 def cost(layout: Layout, n: int) -> float:
     """Of a build, in cycles."""
     d = layout.d
-    point = costs.centring(d) + 200 + 2.5 * layout.head + 3 * d * layout.whole_rows
+    point = costs.centring(d) + 200 + 2.5 * layout.head + costs.rounding_row(d) * layout.whole_rows
     if not layout.rotated:
         return costs.CODES_SETUP + costs.FRAME_SETUP + n * point
     point += costs.centring(d) + costs.projection(d, layout.axes + layout.box_axes)
