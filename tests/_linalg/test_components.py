@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from eigenspace import PCA
-from eigenspace._linalg import components
+from eigenspace._linalg import components, orthogonal
 
 
 def _completed(given, k):
@@ -63,3 +63,30 @@ def test_many_null_components_cost_in_proportion_to_their_size(monkeypatch):
     rows = PCA().fit(X, sample_weight=50).components_
     assert_allclose(rows @ rows.T, np.eye(600), atol=1e-13)
     assert max(met) == 19
+
+
+@pytest.mark.parametrize(("faint", "mended"), [(0, []), (3, [8]), (12, [24]), (50, [79])])
+def test_only_the_faint_components_of_wide_data_are_mended(faint, mended, monkeypatch):
+    counts, cholesky_qr = [], orthogonal.cholesky_qr
+    monkeypatch.setattr(
+        orthogonal, "cholesky_qr", lambda W: counts.append(len(W)) or cholesky_qr(W)
+    )
+    rng = np.random.default_rng(0)
+    sizes = np.r_[np.linspace(2, 1, 79 - faint), np.linspace(2e-3, 1e-3, faint)]
+    scores = np.linalg.qr(np.column_stack([np.ones(80), rng.normal(size=(80, 79))]))[0][:, 1:]
+    X = scores * sizes @ np.linalg.qr(rng.normal(size=(900, 79)))[0].T
+    rows = PCA().fit(X).components_
+    assert_allclose(rows @ rows.T, np.eye(80), atol=1e-13)
+    assert counts == mended
+
+
+@pytest.mark.parametrize("imaginary", [0, 1j])
+@pytest.mark.parametrize("k", [2, 8, 9, 17, 70])
+def test_an_overlap_is_mended_wherever_it_is(k, imaginary):
+    rng = np.random.default_rng(k)
+    given = np.linalg.qr(rng.normal(size=(90, k)) + imaginary * rng.normal(size=(90, k)))[0].T
+    for _ in range(20):
+        rows = given.copy()
+        earlier, later = np.sort(rng.choice(k, 2, replace=False))
+        rows[later] += 3e-13 * rows[earlier]
+        assert_allclose(orthogonal.mended(rows, 1e-13), given, rtol=0, atol=1e-14)

@@ -1,7 +1,10 @@
 """Small products and orthonormalisation of rows, on our kernels so that BLAS's threads sleep."""
 
+import functools
+
 import numpy as np
 
+from .._base.sampling import fixed_generator
 from .._base.threads import run_tasks, shares, threads_for
 from .._base.types import Array
 from .._kernels.pca import directions
@@ -11,6 +14,9 @@ from .._matrix.product import combine, times
 from .._matrix.scatter import SUM_COST, scatter
 from .cholesky import inverse_factor
 from .lapack import routine
+
+# Rows whose overlaps are measured, once sums with random signs have shown which are the worst.
+_CHECKED = 8
 
 
 def _is_thin(rows: Array, basis: Array) -> bool:
@@ -55,6 +61,47 @@ def cholesky_qr(rows: Array) -> Array:
     if len(inverse) < len(rows):
         raise np.linalg.LinAlgError("The components are not independent.")
     return combinations(inverse, rows)
+
+
+@functools.lru_cache(16)  # Making a generator takes longer than checking a few rows.
+def random_signs(count: int) -> Array:
+    """A row of them. Its products with a matrix are small only if all the entries are."""
+    signs = fixed_generator().choice([-1.0, 1.0], (1, count))
+    signs.flags.writeable = False
+    return signs
+
+
+def _overlap(rows: Array, chosen: Array) -> float:
+    """The largest product of a chosen row with another."""
+    products = inner_products(rows[chosen], rows)
+    products[np.arange(len(chosen)), chosen] = 0
+    return float(np.abs(products).max())
+
+
+def _count_orthogonal(rows: Array, most_skew: float) -> int:
+    """How many leading unit rows overlap by no more than that; 0 if it is not most of them."""
+    k = len(rows)
+    if k <= _CHECKED:
+        return k if _overlap(rows, np.arange(k)) <= most_skew else 0
+    counts = k - _CHECKED * (2 ** np.arange((k // (2 * _CHECKED) + 1).bit_length()) - 1)
+    signs = random_signs(k) * (np.arange(k) < counts[:, None])
+    sums = np.abs(inner_products(combinations(signs, rows), rows) - signs)
+    for count, own in zip(counts.tolist(), sums, strict=True):
+        if own[:count].max() <= most_skew * count:  # or else one of the terms is too large
+            suspects = np.argsort(own[:count])[-_CHECKED:]
+            if own[suspects[-1]] <= most_skew or _overlap(rows[:count], suspects) <= most_skew:
+                return int(count)
+    return 0
+
+
+def mended(rows: Array, most_skew: float) -> Array:
+    """`cholesky_qr` of unit rows, less the leading ones that need none. They may be overwritten."""
+    count = _count_orthogonal(rows, most_skew)
+    if not count:
+        return cholesky_qr(rows)
+    if count < len(rows):
+        rows[count:] = cholesky_qr(project_out(rows[count:], rows[:count]))
+    return rows
 
 
 def complement(columns: Array) -> Array:

@@ -9,14 +9,13 @@ import functools
 import numpy as np
 
 from .._base.memory import aligned_zeros
-from .._base.sampling import fixed_generator
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
 from .._kernels.pca import tridiagonal as kernel
 from .._matrix.operand import EPSILON64
 from .._matrix.scatter import padded_count
 from .lapack import inverse_iteration, tridiagonal_eigenpairs
-from .orthogonal import combinations, complement, inner_products
+from .orthogonal import combinations, complement, inner_products, random_signs
 
 # A row of the matrix costs about this many multiply-adds for each eigenvalue, and for each vector.
 _VALUE_WORK, _VECTOR_WORK = 500, 200
@@ -100,17 +99,10 @@ def _parted(diagonal: Array, off: Array, values: Array, vectors: Array) -> bool:
     return bool(np.abs(residuals).max() <= _MOST_RESIDUAL * values[0])
 
 
-@functools.lru_cache(16)  # Making a generator takes longer than mending a few vectors.
-def _signs(count: int) -> Array:
-    signs = fixed_generator().choice([-1.0, 1.0], (1, count))
-    signs.flags.writeable = False
-    return signs
-
-
 def _mended(vectors: Array) -> bool:
     """Take small overlaps out of the rows, in place. Returns whether they are then orthonormal."""
     k = len(vectors)
-    signs = _signs(k)
+    signs = random_signs(k)
 
     def mend(reach: int, block: slice) -> None:
         kernel.mend(vectors, max(block.start - reach, 0), block.start, block.stop)

@@ -67,6 +67,7 @@ class Ledger:
         self.scan = FullScan(points)
         self.strategy: Strategy = self.scan
         self.queries = 0  # answered, or about to be
+        self.results = 0  # that real queries among those have asked for
         self.work = 0.0  # cycles that they took, or would have with the present strategy
         self.distinct: tuple[Array, Array | None] | None = None
 
@@ -206,18 +207,18 @@ def _try_flat_codes(ledger: Ledger, job: Job) -> float:
     if ledger.work - coded < _flat_price(ledger):
         return ledger.work
     layout = Layout.flat(d)
-    if _rows_pay(ledger, job.k):
+    if _rows_pay(ledger):
         layout = layout._replace(whole_rows=True)
     ledger.strategy = ledger.codes(ledger.distinct_rows(), ledger.scan.frame(), layout)
     ledger.work = coded
     return CLOSED
 
 
-def _rows_pay(ledger: Ledger, k: int) -> bool:
-    """Whether int8 rows would save more exact distances than they cost: about `2k` a query."""
+def _rows_pay(ledger: Ledger) -> bool:
+    """Whether int8 rows would save more exact distances than they cost: about two a result."""
     n, d = ledger.shape
     saved = costs.rerank(ledger.points.rerank_width()) / 2 - costs.whole_row(d)
-    return 2 * k * ledger.queries * saved > n * costs.rounding_row(d)
+    return bool(2 * ledger.results * saved > n * costs.rounding_row(d))
 
 
 def _first_flat_price(ledger: Ledger) -> float:

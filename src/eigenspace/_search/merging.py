@@ -20,11 +20,9 @@ _TINY_BYTES = 2**17
 # A segment is rewritten once this share of its rows have been removed. Until then they cost a
 # search their share, and the rows that replaced them cost it about twice that.
 _MOST_REMOVED = 1 / 12
-# An eager engine builds what this many queries for each point would pay for.
+# An eager engine builds what this many queries for each point would pay for. A segment lasts for a
+# number of changes in proportion to its size, so a small one should not be planned at length.
 _QUERIES_A_POINT = 8
-# A smaller segment than this is sooner replaced, and a query of it is mostly Python. So its points
-# count for less, in proportion, down to this share.
-_LASTING, _LEAST_SHARE = 2**16, 1 / 8
 # The bytes of points that one change of an eager engine may rewrite, which bounds its time.
 MOST_REWRITTEN = 2**28
 # A row counts as at least so many, as building on narrow rows takes longer than copying them.
@@ -40,9 +38,7 @@ def settle(segment: Segment) -> None:
     if is_tiny(segment):
         segment.planner.settled = True
     elif not segment.planner.settled:
-        n = len(segment.points)
-        share = min(max(n / _LASTING, _LEAST_SHARE), 1)
-        segment.planner.build(int(_QUERIES_A_POINT * n * share))
+        segment.planner.build(_QUERIES_A_POINT * len(segment.points))
 
 
 def largest_first(segments: Iterable[Segment]) -> list[Segment]:

@@ -117,6 +117,7 @@ class Planner:
         ledger = self._ledger
         expected = 2 if ledger.queries else 1  # Whoever searches a second time is likely to go on.
         ledger.queries += expected * len(job)
+        ledger.results += expected * len(job) * job.k
         ledger.work += expected * ledger.strategy.cost(len(job))
         if job.k > 10 * _USUAL_K:  # what passes a filter then outweighs the filter
             ledger.work += len(job) * costs.selection(job.k, ledger.shape[1])

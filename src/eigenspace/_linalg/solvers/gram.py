@@ -6,7 +6,8 @@ from ..._base.execution import advance
 from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
-from ..orthogonal import cholesky_qr, inner_products, normalise
+from ..._matrix.operand import is_single
+from ..orthogonal import cholesky_qr, mended, normalise
 from ..precision.bands import by_bands, has_bands
 from ..precision.choice import has_wild_columns, single_carries_back, single_will_do
 from ..precision.refine import Squares, accurate_pairs, slightly_mended_pairs
@@ -14,9 +15,9 @@ from ..problem import ROUNDING, Eigenpairs, Problem, Request, Solution
 
 NAME = "gram"
 
-# Components overlap the more, the smaller their variances. If this many of the last overlap any by
-# more than the model's type can show, in float32 and in float64, Cholesky QR mends them.
-_CHECKED, _MOST_SINGLE_SKEW, _MOST_DOUBLE_SKEW = 8, 5e-7, 1e-13
+# Components are mended if they overlap by more than the model's type can show, in float32 and in
+# float64.
+_MOST_SINGLE_SKEW, _MOST_DOUBLE_SKEW = 5e-7, 1e-13
 
 
 def from_gram(transposed: Centred, pairs: Eigenpairs, most_skew: float = 0) -> Eigenpairs:
@@ -27,9 +28,7 @@ def from_gram(transposed: Centred, pairs: Eigenpairs, most_skew: float = 0) -> E
     values = values[values > ROUNDING**2 * values.sum()]
     vectors = transposed.times(pairs.vectors[: len(values)])
     normalise(vectors)
-    first = max(len(values) - _CHECKED, 0)
-    if np.abs(np.tril(inner_products(vectors[first:], vectors), first - 1)).max() > most_skew:
-        vectors = cholesky_qr(vectors)
+    vectors = mended(vectors, most_skew) if most_skew else cholesky_qr(vectors)
     return pairs._replace(values=values, vectors=vectors)
 
 
@@ -59,7 +58,7 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
         pairs = by_bands(X, problem, weights)
     else:
         transposed = rows(single_carries_back(X.dtype, found.values))
-        most_skew = _MOST_SINGLE_SKEW if transposed.single else _MOST_DOUBLE_SKEW
+        most_skew = _MOST_SINGLE_SKEW if is_single(X.dtype) else _MOST_DOUBLE_SKEW
         pairs = from_gram(transposed, found, most_skew)
     advance(X.shape[0])
     return Solution(problem, pairs, NAME)
