@@ -38,7 +38,9 @@ def parse_arguments():
     )
     sweeps = parser.add_argument_group("random cases, in place of the named rows")
     sweeps.add_argument("--sweep", choices=sweep.DRAWS, help="check and race them, losers first")
-    sweeps.add_argument("--count", type=int, default=100, metavar="N", help="cases; default 100")
+    sweeps.add_argument(
+        "--count", type=int, default=sweep.CASES, metavar="N", help=f"cases; default {sweep.CASES}"
+    )
     sweeps.add_argument("--seed", type=int, default=0, metavar="N", help="default 0")
     sweeps.add_argument("--case", type=int, nargs="+", metavar="N", help="run only these")
     args = parser.parse_args()

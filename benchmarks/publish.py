@@ -8,6 +8,7 @@ from .grids import GROUPS, PCA_GROUPS, Standing
 from .model import estimate
 from .report import duration, heading, line, time_of
 from .results import Role
+from .sweeps import sweep
 from .workloads import PUBLISHED
 
 ROOT = Path(__file__).parents[1]
@@ -153,6 +154,21 @@ def _model():
     return [estimate.LABEL, estimate.table(estimates), *machines]
 
 
+def _sweeps():
+    return _table(
+        [
+            {
+                "Sweep": f"`{kind}`",
+                "Calls": str(totals.cases),
+                "Wrong or failed": str(totals.wrong),
+                "Slower than the best peer": str(totals.slower),
+                "Geometric mean": _figure(totals.mean) if totals.mean else "",
+            }
+            for kind, totals in sweep.stored().items()
+        ]
+    )
+
+
 def write(outcomes, root=ROOT):
     """Replace every table and the chart. Returns the published rows that have no outcome."""
     names = [name for section in PUBLISHED.values() for name in section]
@@ -173,6 +189,7 @@ def write(outcomes, root=ROOT):
     _replace(page, "approximate", _table(_approximate_rows(outcomes)))
     for group in GROUPS:
         _replace(page, f"grid-{group.name}", *_group(group, outcomes))
+    _replace(page, "sweeps", _sweeps())
     _replace(page, "model", *_model())
     chart.draw(raced, root / CHART)
     _replace(root / "README.md", "headline", *_headline(raced), *_pca_grid(outcomes), hardware)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenspace import PCA
 from eigenspace._linalg import components, orthogonal
@@ -90,3 +90,19 @@ def test_an_overlap_is_mended_wherever_it_is(k, imaginary):
         earlier, later = np.sort(rng.choice(k, 2, replace=False))
         rows[later] += 3e-13 * rows[earlier]
         assert_allclose(orthogonal.mended(rows, 1e-13), given, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("d", [1, 7, 8, 19, 2500])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_lengths_and_signs(d, dtype, isa):
+    rows = np.random.default_rng(d).normal(size=(6, d))
+    rows[0, 1::2] = 0
+    rows[1, 0], rows[1, -1] = -9, 9.00001  # a tie, which the first wins
+    expected = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    orthogonal.normalise(rows)
+    assert_allclose(rows, expected, rtol=1e-14)
+    first = (np.abs(rows) > 0.9999 * np.abs(rows).max(axis=1, keepdims=True)).argmax(axis=1)
+    out = np.empty(rows.shape, dtype)
+    components._orient(rows, 1e-4, out)
+    assert_array_equal(out, (rows * np.sign(rows[np.arange(6), first])[:, None]).astype(dtype))
+    assert not np.signbit(out[out == 0]).any()

@@ -189,3 +189,11 @@ def test_an_iteration_that_would_be_slow_gives_way_to_the_reduction(monkeypatch)
     assert_allclose(system.leading(5)[0], values[:5], rtol=1e-13)
     assert system._iteration is not None
     assert not system.unconverged()
+
+
+@pytest.mark.parametrize("size", [5, 120])
+def test_eigenvalues_are_counted_without_being_found(size):
+    values = SPECTRA["power"](size)
+    system = Eigensystem(lower_only(with_spectrum(values)))
+    edges = np.r_[2 * values[0], (values[1:] + values[:-1]) / 2, 0]
+    assert [system.count_above(edge) for edge in edges] == list(range(size + 1))

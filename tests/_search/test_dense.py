@@ -40,6 +40,17 @@ def test_only_what_the_queries_pay_for_is_built():
     assert strategy_after(noise, noise[:2000] + 1e-3) == "flat"
 
 
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize(("k", "has_rows"), [(1, False), (40, True)])
+def test_flat_codes_get_int8_rows_if_many_results_are_asked_for(metric, k, has_rows):
+    rows = np.random.default_rng(0).normal(size=(2400, 300)).astype(np.float32)
+    engine = DenseEngine(rows[400:], metric, "brute")
+    engine.search(rows[:400], Nearest(k))
+    assert engine.segments[0].planner.strategy.layout.whole_rows == has_rows
+    with answered_by("flat"):
+        assert_exact(engine, rows[400:], rows[:30], k)
+
+
 @pytest.mark.parametrize("metric", ["manhattan", "sqeuclidean"])
 @pytest.mark.parametrize("d", [17, 90])
 def test_a_k_d_tree_serves_any_width_if_few_columns_hold_the_spread(metric, d):

@@ -2,7 +2,7 @@ subdir('simd')
 
 directives = ['boundscheck=False', 'wraparound=False', 'cdivision=True', 'auto_pickle=False']
 
-pca = ['covariance', 'projection', 'gaps', 'thin', 'sparse']
+pca = ['covariance', 'triangles', 'projection', 'gaps', 'thin', 'sparse']
 pca += ['cholesky', 'tridiagonal', 'reflections', 'directions', 'lanczos']
 search = ['rows', 'ranking', 'split', 'rerank', 'scan', 'cells', 'sieve', 'walk']
 search += ['postings', 'maxscore', 'texts', 'bisection']

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._base.types import Array
-from .._kernels.pca.covariance import mirror
+from .._kernels.pca.triangles import mirror
 from .._matrix.operand import EPSILON64
 from . import costs
 from .eigensystem import Eigensystem

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._base.types import Array
 from .._kernels.pca import covariance as kernel
+from .._kernels.pca.triangles import scale_both_ways
 from .operand import FLOAT32, FLOAT64, Operand, working_type
 from .whole import BYTE, Grid
 
@@ -82,7 +83,7 @@ class Plain:
 
 def _rescale(totals: Totals, factors: Array) -> None:
     assert totals.sums is not None
-    kernel.scale_both_ways(totals.products, factors, totals.products)
+    scale_both_ways(totals.products, factors, totals.products)
     with np.errstate(all="ignore"):  # the caller looks for what is not finite
         np.multiply(totals.sums, factors, out=totals.sums)
 

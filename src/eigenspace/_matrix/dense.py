@@ -11,7 +11,7 @@ from .._base.cached import cached
 from .._base.execution import advance
 from .._base.threads import WORK_PER_THREAD, spans
 from .._base.types import Array
-from .._kernels.pca import covariance, projection
+from .._kernels.pca import covariance, projection, triangles
 from .arithmetic import Measured, Plain, quickest
 from .base import Matrix
 from .centred import Centred
@@ -140,7 +140,7 @@ class DenseMatrix(Matrix):
             arithmetic = quickest(Operand(X, shift, None, None, roots), single, grid)
             products, sums, rounding = real_scatter(arithmetic, report)
             mean = np.empty(len(sums))
-            smallest, largest, cancelled = covariance.recentre(
+            smallest, largest, cancelled = triangles.recentre(
                 products, sums, weight, shift.view(FLOAT64), mean
             )
             if X.dtype.kind == "c":

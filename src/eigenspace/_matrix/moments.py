@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.threads import run_tasks, spans, threads_for
 from .._base.types import Array
-from .._kernels.pca import covariance as kernel
+from .._kernels.pca import triangles as kernel
 from .arithmetic import Rounding
 from .scatter import READ_COST
 

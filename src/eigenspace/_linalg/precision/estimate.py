@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._base.types import Array
-from ..._kernels.pca.covariance import correlations
+from ..._kernels.pca.triangles import correlations
 from ..._matrix.arithmetic import Rounding
 from ..._matrix.operand import EPSILON32, EPSILON64
 from ..cholesky import cholesky_pivots
