@@ -106,3 +106,17 @@ def test_lengths_and_signs(d, dtype, isa):
     components._orient(rows, 1e-4, out)
     assert_array_equal(out, (rows * np.sign(rows[np.arange(6), first])[:, None]).astype(dtype))
     assert not np.signbit(out[out == 0]).any()
+
+
+@pytest.mark.parametrize("imaginary", [0, 1j])
+@pytest.mark.parametrize(("n", "d", "decades"), [(56, 55, 12), (56, 55, 14), (200, 100, 20)])
+def test_components_of_a_very_steep_spectrum_are_orthonormal(n, d, decades, imaginary):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        turn = rng.normal(size=(d, d)) + imaginary * rng.normal(size=(d, d))
+        X = rng.normal(size=(n, d)) * np.logspace(0, -decades, d) @ turn
+        pca = PCA().fit(X)
+        assert_allclose(pca.components_ @ pca.components_.conj().T, np.eye(d), atol=1e-11)
+        clear = pca.explained_variance_ > 1e-22 * pca.explained_variance_[0]
+        variances = pca.transform(X).var(axis=0, ddof=1)
+        assert_allclose(variances[clear], pca.explained_variance_[clear], rtol=1e-4)

@@ -15,6 +15,8 @@ from .._matrix.scatter import SUM_COST, scatter
 from .cholesky import inverse_factor
 from .lapack import routine
 
+# Overlaps of components that are too small for a float32 model to show, and for a float64 one.
+SINGLE_SKEW, DOUBLE_SKEW = 5e-7, 1e-13
 # Rows whose overlaps are measured, once sums with random signs have shown which are the worst.
 _CHECKED = 8
 

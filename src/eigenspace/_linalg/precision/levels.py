@@ -9,8 +9,8 @@ from ..._base.types import Array
 from ..._matrix.centred import Centred
 from ..._matrix.operand import EPSILON64
 from ..lapack import both_triangles
-from ..orthogonal import combinations, inner_products
-from ..problem import Eigenpairs
+from ..orthogonal import DOUBLE_SKEW, combinations, inner_products, mended, normalise
+from ..problem import Eigenpairs, Problem, all_pairs
 from ..reflection import Reflection, axes
 from .estimate import Estimate, double_error, eigensolver_error, errors_along, largest_error
 from .nulls import arithmetic_floor
@@ -110,6 +110,18 @@ class Level:
             errors=np.append(self.errors, errors),
             vectors=np.concatenate([self.vectors, _in(self.frame, _in(self.basis, vectors))]),
         )
+
+    def pairs(self, problem: Problem) -> Eigenpairs:
+        """The settled ones, orthonormal even after the rotations of `measured`.
+
+        The least is taken first, as a trace of any larger direction would swamp its variance.
+        """
+        pairs = all_pairs(self.values, self.vectors, problem)
+        if self.frame is None or not len(pairs.values):
+            return pairs
+        rising = pairs.vectors[::-1].copy()
+        normalise(rising)
+        return pairs._replace(vectors=mended(rising, DOUBLE_SKEW)[::-1].copy())
 
     def split(self, values: Array, vectors: Array, errors: Array, solver: float) -> Self:
         """The next level from all the pairs of the first: those with `errors` are trusted."""

@@ -269,7 +269,7 @@ def _by_levels(
             level = level.measured(squares.rows(False)).without_rounding(spreads)
             passes += 1
         if _is_spent(level, squares, problem):
-            return all_pairs(level.values, level.vectors, problem)
+            return level.pairs(problem)
 
         system, found = Eigensystem(level.matrix), level.values
         # What needed a pass is probably null, and only all the pairs can tell.
@@ -279,8 +279,7 @@ def _by_levels(
         if estimate.is_sure(tolerance):
             level = level.settled(pairs.values, pairs.vectors, estimate.errors)
             jacobi = np.hstack([diagonal_jacobi(found), pairs.jacobi])
-            whole = all_pairs(level.values, level.vectors, problem)
-            return whole._replace(jacobi=jacobi, tail=pairs.tail)
+            return level.pairs(problem)._replace(jacobi=jacobi, tail=pairs.tail)
 
 
 def _is_spent(level: Level, squares: Squares, problem: Problem) -> bool:

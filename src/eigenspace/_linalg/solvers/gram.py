@@ -7,17 +7,13 @@ from ..._base.types import Array
 from ..._matrix.base import Matrix
 from ..._matrix.centred import Centred
 from ..._matrix.operand import is_single
-from ..orthogonal import cholesky_qr, mended, normalise
+from ..orthogonal import DOUBLE_SKEW, SINGLE_SKEW, cholesky_qr, mended, normalise
 from ..precision.bands import by_bands, has_bands
 from ..precision.choice import has_wild_columns, single_carries_back, single_will_do
 from ..precision.refine import Squares, accurate_pairs, slightly_mended_pairs
 from ..problem import ROUNDING, Eigenpairs, Problem, Request, Solution
 
 NAME = "gram"
-
-# Components are mended if they overlap by more than the model's type can show, in float32 and in
-# float64.
-_MOST_SINGLE_SKEW, _MOST_DOUBLE_SKEW = 5e-7, 1e-13
 
 
 def from_gram(transposed: Centred, pairs: Eigenpairs, most_skew: float = 0) -> Eigenpairs:
@@ -58,7 +54,7 @@ def solve(X: Matrix, request: Request, weights: Array | None) -> Solution:
         pairs = by_bands(X, problem, weights)
     else:
         transposed = rows(single_carries_back(X.dtype, found.values))
-        most_skew = _MOST_SINGLE_SKEW if is_single(X.dtype) else _MOST_DOUBLE_SKEW
+        most_skew = SINGLE_SKEW if is_single(X.dtype) else DOUBLE_SKEW
         pairs = from_gram(transposed, found, most_skew)
     advance(X.shape[0])
     return Solution(problem, pairs, NAME)
