@@ -79,10 +79,6 @@ def test_a_sweep(rng, eager, count, dtype):
         )
     assert_array_equal(few, source + coefficients @ added)
     assert_array_equal(products, against @ few.T)
-    few[:] = np.nan
-    with Execution(count):
-        thin.sweep(few, overwrite=True, coefficients=coefficients, added=added.astype(dtype))
-    assert_array_equal(few, coefficients @ added)
 
 
 @pytest.mark.parametrize("count", [*COUNTS, 200])
@@ -94,12 +90,16 @@ def test_a_step_of_lanczos(rng, isa, eager, count, dtype, size, d):
     for row, columns in zip(basis, rng.permutation(d)[: 4 * size].reshape(size, 4), strict=True):
         row[columns] = rng.choice([-0.5, 0.5], 4)
     product = rng.integers(-3, 4, (5, d)).astype(float)
-    remainder = np.full(product.shape, np.nan, dtype)
+    remainder, following = np.full((2, *product.shape), np.nan, dtype)
     with Execution(count):
-        along, gram = lanczos._take_out(basis, product, 2, remainder)
+        along, draft = lanczos._extend(basis, product, 2, remainder, following)
     assert_array_equal(along, 2 * product @ basis.T)
     assert_array_equal(remainder, 2 * product - along @ basis)
-    assert_array_equal(gram, remainder @ remainder.T)
+    assert_array_equal(draft.gram, remainder @ remainder.T)
+    factor = np.linalg.cholesky(draft.gram)
+    np.testing.assert_allclose(factor @ following, remainder, atol=100 * np.finfo(dtype).eps)
+    assert draft.shortest == pytest.approx(factor.diagonal().min())
+    assert draft.growth == pytest.approx(np.abs(np.linalg.inv(factor)).max())
 
 
 @pytest.mark.parametrize("count", COUNTS)

@@ -53,7 +53,7 @@ def reduction_span(seconds, before, after, threads):
 
 
 def lanczos_span(seconds, parts, length, threads):
-    """Of a Lanczos step's three sweeps, on vectors of that length. It too is one kernel call.
+    """Of a Lanczos step's four sweeps, on vectors of that length. It too is one kernel call.
 
     Each part has whole units of columns. Adding up a part's products costs the leader as much as
     about a dozen columns.
@@ -61,7 +61,7 @@ def lanczos_span(seconds, parts, length, threads):
     widest = math.ceil(length / (COLUMN_UNIT * parts)) * COLUMN_UNIT
     alone = LEADER_COLUMNS * parts
     share = (alone + widest * math.ceil(parts / threads)) / (alone + length)
-    return seconds * min(share, 1) + 3 * HANDOVER_SECONDS
+    return seconds * min(share, 1) + 4 * HANDOVER_SECONDS
 
 
 def realistic(region, held):

@@ -1,7 +1,7 @@
 """Block Lanczos with full reorthogonalisation: the basis, and what can be read from it."""
 
 import math
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -46,38 +46,49 @@ class Operator(Protocol):
     def normal(self, W: Array) -> tuple[Array, Array]: ...
 
 
-def _take_out(basis: Array, product: Array, factor: float, remainder: Array) -> tuple[Array, Array]:
-    """Set `remainder` to what `factor * product` has outside the basis.
+class _Draft(NamedTuple):
+    """Of a block that has been made orthonormal by one pass of Cholesky QR, if that could be."""
 
-    Returns its parts along the basis, and the remainder's Gram matrix.
-    """
+    gram: Array  # of the rows that it was made from
+    shortest: float  # the least diagonal entry of Cholesky's factor, or 0 if there is none
+    growth: float  # the largest entry of the factor's inverse
+
+
+def _draft(rows: Array, out: Array) -> _Draft:
+    gram = inner_products(rows, rows)
+    pivots, inverse = inverse_factor(gram)
+    if len(pivots) < len(rows):
+        return _Draft(gram, 0, 0)
+    out[:] = combinations(inverse, rows)
+    return _Draft(gram, math.sqrt(pivots.min()), float(np.abs(inverse).max()))
+
+
+def _extend(
+    basis: Array, product: Array, factor: float, remainder: Array, following: Array
+) -> tuple[Array, _Draft]:
+    """Set `remainder` to what `factor * product` has outside the basis, and `following` to a draft
+    of the next block. Also returns its parts along the basis."""
     block, d = remainder.shape
     if not thin.suits(remainder, block):
         rows = factor * product
         along = np.zeros((block, len(basis)), rows.dtype)
         for some in (slice(-2 * block, None), slice(None)):  # as in the kernel
-            along[:, some] += (parts := inner_products(rows, basis[some]))
+            parts = inner_products(rows, basis[some])
             rows -= combinations(parts, basis[some])
+            along[:, some] += parts
         remainder[:] = rows
-        return along, inner_products(remainder, remainder)
+        return along, _draft(remainder, following)
     along, gram = np.empty((block, len(basis))), np.empty((block, block))
     row_work = max(block, READ_COST) * basis.itemsize // 4
-    threads = threads_for(d * ((2 * len(basis) + 5 * block) * row_work + block * SUM_COST))
-    step = Step(basis, np.ascontiguousarray(product), factor, remainder, along, gram, threads)
+    threads = threads_for(d * ((2 * len(basis) + 6 * block) * row_work + 2 * block * SUM_COST))
+    product = np.ascontiguousarray(product)
+    step = Step(basis, product, factor, remainder, following, along, gram, threads)
     run_tasks(Step.run, [step] * step.threads, step.threads)
-    return along, gram
+    return along, _Draft(gram, step.shortest, step.growth)
 
 
 def _largest(values: Array) -> float:
     return float(np.maximum.reduce(np.abs(values), axis=None))
-
-
-def _mix(coefficients: Array, rows: Array, out: Array) -> None:
-    """Set `out = coefficients @ rows`, which have one type and shape."""
-    if thin.suits(out, len(out)):
-        thin.sweep(out, overwrite=True, coefficients=coefficients, added=rows)
-    else:
-        out[:] = combinations(coefficients, rows)
 
 
 class Lanczos:
@@ -100,24 +111,26 @@ class Lanczos:
         dtype = FLOAT32 if narrow else working_type(data.dtype, single=False)
         self._basis = np.empty((0, len(live)), dtype)
         self._strips: list[Array] = []  # the rows of T, up to the diagonal
-        # What the last product has outside the basis, and its Gram matrix. These and the strips
-        # are in a unit that the first product sets, so that squares cannot overflow.
+        # What the last product has outside the basis. This, its Gram matrix and the strips are
+        # in a unit that the first product sets, so that squares cannot overflow.
         self._remainder = aligned_empty(block * len(live), dtype).reshape(block, -1)
         self._remainder[:] = self._random_block()
-        self._gram = inner_products(self._remainder, self._remainder)
+        self._grow()
+        self._draft = _draft(self._remainder, self._basis[:block])
         self._unit = self._largest = 0.0
 
     def step(self) -> None:
         """Add a block to the basis."""
         start = self.size
         self.size += self.block
-        if self.size > len(self._basis):
-            self._grow(start)
+        if self.size + self.block > len(self._basis):
+            self._grow()
         basis = self._basis[: self.size]
-        self._next_block(basis[:start], basis[start:])
+        self._finish_block(basis[:start], basis[start:])
         product = self.data.normal(basis[start:])[0]
         self._unit = self._unit or _largest(product) or 1
-        along, self._gram = _take_out(basis, product, 1 / self._unit, self._remainder)
+        following = self._basis[self.size : self.size + self.block]
+        along, self._draft = _extend(basis, product, 1 / self._unit, self._remainder, following)
         self._strips.append(along.conj())
         self._largest = max(self._largest, _largest(along))
 
@@ -128,26 +141,26 @@ class Lanczos:
         rows[:, ~self.live] = 0
         return rows
 
-    def _grow(self, used: int) -> None:
-        old = self._basis
+    def _grow(self) -> None:
+        old, used = self._basis, self.size
         d = len(self.live)
         rows = max(2 * used, self._expected)
         require_memory((rows + used) * d * old.itemsize, "The Krylov basis")
         self._basis = aligned_empty(rows * d, old.dtype).reshape(rows, d)
         self._basis[:used] = old[:used]
 
-    def _next_block(self, basis: Array, out: Array) -> None:
-        """The remainder made orthonormal; random directions stand in for any that it lacks."""
-        pivots, inverse = inverse_factor(self._gram)
-        longest = math.sqrt(max(self._gram.diagonal().real.tolist()))
+    def _finish_block(self, basis: Array, out: Array) -> None:
+        """Keep the draft in `out`, or make the remainder orthonormal with more care. Random
+        directions then stand in for any that it lacks."""
+        gram, shortest, growth = self._draft
+        longest = math.sqrt(max(gram.diagonal().real.tolist()))
         largest = self._largest if len(basis) else longest
-        if len(pivots) == self.block and math.sqrt(min(pivots.tolist())) > _WELL_POSED * largest:
-            condition = _largest(inverse) * longest
-            if not self._narrow or condition < _SINGLE_CONDITION:
-                _mix(inverse, self._remainder, out)
-                if condition > _ONE_PASS_CONDITION:
-                    out[:] = cholesky_qr(out)
-                return
+        condition = growth * longest
+        is_too_coarse = self._narrow and condition >= _SINGLE_CONDITION
+        if shortest > _WELL_POSED * largest and not is_too_coarse:
+            if condition > _ONE_PASS_CONDITION:
+                out[:] = cholesky_qr(out)
+            return
         dtype = working_type(out.dtype, single=False)
         rows = gram_schmidt(self._remainder.astype(dtype), _NOISE * largest, self.block)
         # What is left of a row that was only rounding can lie anywhere, the basis included.
@@ -156,7 +169,7 @@ class Lanczos:
 
     def projected(self) -> Array:
         """The lower triangle of T."""
-        T = np.zeros((self.size, self.size), self._gram.dtype)
+        T = np.zeros((self.size, self.size), self._draft.gram.dtype)
         for strip in self._strips:
             T[strip.shape[1] - self.block : strip.shape[1], : strip.shape[1]] = strip * self._unit
         return T
@@ -164,7 +177,7 @@ class Lanczos:
     def residuals(self, vectors: Array) -> Array:
         """The residual norms in C of the pairs that have these eigenvectors of T as rows."""
         last = vectors[:, -self.block :]
-        squares = np.einsum("ka,ab,kb->k", last, self._gram, last.conj()).real
+        squares = np.einsum("ka,ab,kb->k", last, self._draft.gram, last.conj()).real
         return np.asarray(self._unit * np.sqrt(np.maximum(squares, 0)))
 
     def ritz_vectors(self, vectors: Array) -> Array:

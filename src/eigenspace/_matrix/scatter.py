@@ -14,6 +14,7 @@ from .._base.threads import (
     WORK_PER_STEP,
     WORK_PER_THREAD,
     run_tasks,
+    shares,
     spans,
     strand_count,
     threads_for,
@@ -147,12 +148,23 @@ def real_scatter(arithmetic: Plain, report: bool = False) -> tuple[Array, Array,
     run_tasks(add_square, tasks, threads)
 
     products, vectors = totals[0]
-    with np.errstate(all="ignore"):  # the caller looks for what is not finite
-        for more_products, more_vectors in totals[1:]:
-            products += more_products
-            vectors += more_vectors
+    if count > 1:
+        _add_to_first([own for own, _ in totals])
+        _add_to_first([own for _, own in totals])
     products, vectors = products[:, :width], vectors[:, :width]
     return products, vectors[0], arithmetic.finish(Totals(products, *vectors))
+
+
+def _add_to_first(totals: list[Array]) -> None:
+    """The other totals, in place."""
+
+    def add_rows(rows: slice) -> None:
+        with np.errstate(all="ignore"):  # the caller looks for what is not finite
+            for more in totals[1:]:
+                totals[0][rows] += more[rows]
+
+    threads = threads_for(SUM_COST * totals[0].size * (len(totals) - 1))
+    run_tasks(add_rows, shares(len(totals[0]), threads), threads)
 
 
 def hermitian(products: Array) -> Array:

@@ -24,14 +24,13 @@ def suits(many: Array, count: int) -> bool:
 def sweep(
     few: Array,
     *,
-    overwrite: bool = False,
     coefficients: Array | None = None,
     added: Array | None = None,
     against: Array | None = None,
 ) -> Array:
     """Change contiguous rows in place and measure them, in one pass. Each step is optional:
 
-    1. `few += coefficients @ added`, or `=` with `overwrite`;
+    1. `few += coefficients @ added`;
     2. return `against @ few.T`, in double precision.
 
     `added` and `against` have the type of `few`, and so do the products.
@@ -46,7 +45,6 @@ def sweep(
     job = kernel.Sweep(
         few,
         parts,
-        overwrite,
         None if coefficients is None else np.ascontiguousarray(coefficients.T, FLOAT64),
         added,
         against,

@@ -95,6 +95,31 @@ cdef ptrdiff_t eliminate(const Work *work, const es_block *lower, double *pivots
     return work.size
 
 
+cdef inline ptrdiff_t stride_for(ptrdiff_t size, bint inverts) noexcept nogil:
+    return round_up(size, PANEL) * (1 + inverts) | 8  # an odd number of cache lines
+
+
+cdef ptrdiff_t work_bytes(ptrdiff_t size, bint inverts) noexcept nogil:
+    return 8 * size * (stride_for(size, inverts) + PANEL)
+
+
+cdef ptrdiff_t factor_in(
+    char *space, es_block lower, double *pivots, double *inverse, double spanned
+) noexcept nogil:
+    """`factor` for other kernels, in `work_bytes` of space."""
+    cdef ptrdiff_t size = lower.depth, order, i
+    cdef Work work
+    work.size, work.stride = size, stride_for(size, inverse != NULL)
+    work.identity = round_up(size, PANEL) if inverse else 0
+    work.spanned = spanned if inverse else 0
+    work.rows = <double *>space
+    work.factors = work.rows + size * work.stride
+    order = eliminate(&work, &lower, pivots)
+    for i in range(order if inverse else 0):
+        memcpy(inverse + i * size, work.rows + i * work.stride + work.identity, 8 * size)
+    return order
+
+
 def factor(matrix, pivots, inverse, double spanned):
     """Factor a lower triangle as `L Lᵀ`, as far as it is positive definite, and return that order.
 
@@ -106,19 +131,12 @@ def factor(matrix, pivots, inverse, double spanned):
     """
     cdef Pins pins = Pins()
     cdef es_block lower = pins.matrix(matrix)
-    cdef ptrdiff_t size = lower.depth, padded = round_up(size, PANEL), order, i
+    cdef ptrdiff_t size = lower.depth, order
     if lower.type != ES_FLOAT64 or lower.lanes != size:
         raise ValueError("The matrix must be square, and float64.")
     cdef double *squares = <double *>pins.vector(pivots, size, 8, True)
     cdef double *out = <double *>pins.vector(inverse, size * size, 8, True)
-    cdef Work work
-    work.size, work.identity = size, padded if out else 0
-    work.spanned = spanned if out else 0
-    work.stride = (padded + work.identity) | 8  # an odd number of cache lines
-    work.rows = <double *>pins.space(8 * size * work.stride)
-    work.factors = <double *>pins.space(8 * size * PANEL)
+    cdef char *space = pins.space(work_bytes(size, out != NULL))
     with nogil:
-        order = eliminate(&work, &lower, squares)
-        for i in range(order if out else 0):
-            memcpy(out + i * size, work.rows + i * work.stride + work.identity, 8 * size)
+        order = factor_in(space, lower, squares, out, spanned)
     return order

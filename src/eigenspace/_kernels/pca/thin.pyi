@@ -10,7 +10,6 @@ class Sweep:
         self,
         few: Array,
         parts: int,
-        overwrite: bool,
         coefficients: Array | None,
         added: Array | None,
         against: Array | None,

@@ -91,23 +91,20 @@ cdef ptrdiff_t edge(ptrdiff_t length, ptrdiff_t part, ptrdiff_t parts) noexcept 
 cdef class Sweep:
     """`few += coefficients.T @ added` and then `against @ few.T`, for those that are not None.
 
-    With `overwrite`, `few` starts from zeros. `coefficients` is contiguous float64. The
-    columns are cut into `parts`.
+    `coefficients` is contiguous float64. The columns are cut into `parts`.
     """
 
     cdef Pins pins
     cdef const es_real_tiles *real
     cdef es_thin adding, measuring
-    cdef bint overwrite
     cdef ptrdiff_t parts
     cdef ptrdiff_t stride  # between the parts' own products, which share no cache line
 
-    def __cinit__(self, few, ptrdiff_t parts, bint overwrite, coefficients, added, against):
+    def __cinit__(self, few, ptrdiff_t parts, coefficients, added, against):
         cdef Pins pins = Pins()
         cdef es_block rows = pins.matrix(few, added is not None)
         self.pins = pins
         self.parts = parts
-        self.overwrite = overwrite and added is not None
         self.real = pair_with(&self.adding, pins, added, rows)
         self.adding.small = <double *>pins.vector(coefficients, self.adding.rows * rows.depth, 8)
         pair_with(&self.measuring, pins, against, rows)
@@ -118,17 +115,14 @@ cdef class Sweep:
         """Do one of the parts. Any threads may do others meanwhile."""
         cdef ptrdiff_t start = edge(self.adding.length, part, self.parts), length
         cdef ptrdiff_t stop = edge(self.adding.length, part + 1, self.parts)
-        cdef ptrdiff_t size = self.real.size, row
+        cdef ptrdiff_t size = self.real.size
         cdef es_thin measuring = self.measuring, span
         measuring.small += part * self.stride
         with nogil:
             memset(measuring.small, 0, 8 * self.stride)
             while start < stop:
                 length = min(SPAN_BYTES // size, stop - start)
-                span = columns_of(self.adding, start, length, size)
-                for row in range(span.count * self.overwrite):
-                    memset(<char *>span.few + row * span.few_stride, 0, length * size)
-                combine(self.real, span)
+                combine(self.real, columns_of(self.adding, start, length, size))
                 span = columns_of(measuring, start, length, size)
                 self.real.inner(&span)
                 start += length
