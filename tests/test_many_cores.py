@@ -236,3 +236,14 @@ def test_a_tree_of_codes(rng, monkeypatch):
     assert ordered[-1] >= 16
     assert len(set(distances)) == 1
     assert max(peaks) < peaks[0] + SPARE
+
+
+def test_one_job_starts_no_worker_even_to_check_sparse_input(rng, eager, monkeypatch):
+    monkeypatch.setattr(threads._pool, "submit", None)
+    X = whole_numbers(rng, 900, 70, 20_000, np.float64, np.int32)
+    for estimator in (es.PCA, es.IncrementalPCA, es.TruncatedSVD):
+        assert estimator(3, n_jobs=1).fit(X).transform(X).shape == (900, 3)
+    assert es.NearestNeighbors(n_jobs=1).fit(X).kneighbors(X)[1].shape == (900, 5)
+    index = es.Index(n_jobs=1)
+    index.add(X)
+    assert index.search(X, 2).ids.shape == (900, 2)

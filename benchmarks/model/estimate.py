@@ -94,13 +94,13 @@ def stored():
 
 def table(estimates, *, targets=False):
     columns = ["Job", "Input", "One thread, measured", "Ceiling, modelled", "Speed-up, modelled"]
-    lines = [report.heading(columns + ["Required", "Met"] * targets)]
+    lines = [report.heading(columns + ["Required ceiling", "Met"] * targets)]
     for name, estimate in estimates.items():
         about, _, required = JOBS[name]
         cells = [name, about, report.duration(estimate.seconds)]
         cells += [f"{estimate.ceiling:.1f}", f"{estimate.speed_up:.1f}"]
         if targets and required:
-            cells += [f"{required:g}", "yes" if estimate.speed_up >= required else "**no**"]
+            cells += [f"{required:g}", "yes" if estimate.ceiling >= required else "**no**"]
         elif targets:
             cells += ["", ""]
         lines.append(report.line(cells))

@@ -94,8 +94,14 @@ class OneThread(Execution):
         pass
 
 
-_current = ContextVar("execution", default=Execution(None))  # noqa: B039 (it is never changed)
+_NONE_OPEN = Execution(None)
+_current = ContextVar("execution", default=_NONE_OPEN)
 current = _current.get
+
+
+def is_open() -> bool:
+    """Whether the public call has said how many threads it may use."""
+    return current() is not _NONE_OPEN
 
 
 def advance(done: int) -> None:

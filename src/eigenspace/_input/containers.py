@@ -6,6 +6,7 @@ from typing import Any, TypeGuard, TypeVar, cast
 
 import numpy as np
 
+from .._base.execution import is_open
 from .._base.memory import require_memory
 from .._base.threads import run_tasks, shares, spans, threads_for
 from .._base.types import BFLOAT16, CSR, Array, Rows, Sparse
@@ -100,7 +101,7 @@ def _is_canonical(X: Any, lines: int, length: int) -> bool:
     is_plain = all(part.flags.c_contiguous and part.flags.aligned for part in parts)
     if not (is_plain and X.indices.dtype == X.indptr.dtype in (np.int32, np.int64)):
         return False
-    threads = threads_for(_INDEX_WORK * len(X.indices))
+    threads = threads_for(_INDEX_WORK * len(X.indices)) if is_open() else 1
     sound = []
 
     def check(part: slice) -> None:

@@ -9,7 +9,7 @@ from .._base.threads import run_tasks, shares, threads_for
 from .._base.types import Array
 from .._kernels.pca import directions
 from .._matrix import thin
-from .._matrix.operand import Operand
+from .._matrix.operand import FLOAT64, Operand
 from .._matrix.product import combine, times
 from .._matrix.scatter import SUM_COST, scatter
 from .cholesky import inverse_factor
@@ -19,6 +19,8 @@ from .lapack import routine
 SINGLE_SKEW, DOUBLE_SKEW = 5e-7, 1e-13
 # Rows whose overlaps are measured, once sums with random signs have shown which are the worst.
 _CHECKED = 8
+# Up to so many combinations of rows take less time than packing the rows would.
+_FEW = 8
 
 
 def _is_thin(rows: Array, basis: Array) -> bool:
@@ -36,6 +38,10 @@ def combinations(coefficients: Array, rows: Array) -> Array:
     """`coefficients @ rows`."""
     if not len(rows):
         return np.zeros((len(coefficients), rows.shape[1]), rows.dtype)
+    is_few = len(coefficients) <= _FEW and coefficients.dtype == rows.dtype == FLOAT64
+    if is_few and thin.suits(rows, len(coefficients)):
+        out = np.zeros((len(coefficients), rows.shape[1]))
+        return thin.add_combinations(coefficients, rows, out)
     return combine(coefficients.astype(np.result_type(coefficients, rows)), Operand(rows))
 
 

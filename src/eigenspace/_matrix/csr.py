@@ -1,6 +1,5 @@
 """The sparse kernels over a whole matrix. Nothing is made dense."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -51,13 +50,12 @@ def as_csr(X: Any) -> CSR:
 def _runs(X: CSR, count: int, row_cost: int) -> list[slice]:
     """Up to `count` runs of rows of about equal cost, where a stored value costs 1."""
     n = X.shape[0]
-    starts = X.indptr
-
-    def cost_before(row: int) -> int:
-        return int(starts[row]) + row_cost * row
-
-    total = cost_before(n)
-    inner = [bisect_left(range(n), total * at // count, key=cost_before) for at in range(1, count)]
+    costs = (int(X.indptr[n]) + row_cost * n) * np.arange(1, count) // count
+    rows = np.zeros(count - 1, np.int64)  # the last rows with less than those costs before them
+    for bit in reversed(range(n.bit_length() if count > 1 else 0)):
+        later = np.minimum(rows + 2**bit, n - 1)
+        np.copyto(rows, later, where=X.indptr[later] + row_cost * later < costs)
+    inner = np.minimum(rows + 1, n).tolist()
     return [slice(start, stop) for start, stop in pairwise([0, *inner, n]) if start < stop]
 
 

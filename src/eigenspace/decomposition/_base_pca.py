@@ -210,7 +210,8 @@ class BasePCA(Transformer):
 
     def _read_source(self, X: Any) -> Source:
         """The rows of `X`, which must have the columns that the model was fitted on."""
-        source, names = read_matrix(X, 0)
+        with Execution(self.n_jobs, rows=0):
+            source, names = read_matrix(X, 0)
         self._check_features(source.shape[1] or self.n_features_in_, names)
         return source
 

@@ -161,7 +161,8 @@ class PCA(BasePCA):
         self
         """
         choice = self._check_parameters()
-        rows, names = read_training_rows(X)
+        with Execution(self.n_jobs, rows=0):
+            rows, names = read_training_rows(X)
         keep = None if isinstance(choice, str) else choice  # A rule needs every variance.
         request = self._request(keep, _SOLVERS[self.svd_solver])
         if request.feature_weight is None:

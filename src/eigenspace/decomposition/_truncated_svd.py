@@ -145,7 +145,7 @@ class TruncatedSVD(Transformer):
             A data frame after `set_output`.
         """
         self._check_fitted()
-        rows = _read(X, min_rows=0)
+        rows = _read(X, self.n_jobs, min_rows=0)
         self._check_features(rows.shape[1], feature_names(X, rows.shape[1]))
         with Execution(self.n_jobs):
             return self._wrap_output(_times(rows, self.components_), X)
@@ -163,7 +163,7 @@ class TruncatedSVD(Transformer):
         ndarray of shape (n_samples, n_features)
         """
         self._check_fitted()
-        scores = _read(X, min_rows=0)
+        scores = _read(X, self.n_jobs, min_rows=0)
         k = len(self.components_)
         if scores.shape[1] != k:
             raise ValueError(f"X has {scores.shape[1]} columns, but the model has {k} components.")
@@ -177,7 +177,7 @@ class TruncatedSVD(Transformer):
 
     def _fit(self, X: Any) -> Array:
         k = self._check_parameters()
-        rows = _read(X, min_rows=1)
+        rows = _read(X, self.n_jobs, min_rows=1)
         n, d = rows.shape
         if k > d:
             raise ValueError(f"n_components={k} is more than n_features={d}.")
@@ -225,8 +225,9 @@ class TruncatedSVD(Transformer):
             setattr(self, key + "_", state[key])
 
 
-def _read(X: Any, min_rows: int) -> Matrix:
-    return as_matrix(read_rows(X, sparse=True, on_disk=True, min_rows=min_rows))
+def _read(X: Any, n_jobs: int | None, min_rows: int) -> Matrix:
+    with Execution(n_jobs, rows=0):
+        return as_matrix(read_rows(X, sparse=True, on_disk=True, min_rows=min_rows))
 
 
 def _times(X: Matrix, W: Array) -> Array:
