@@ -120,3 +120,12 @@ def test_components_of_a_very_steep_spectrum_are_orthonormal(n, d, decades, imag
         clear = pca.explained_variance_ > 1e-22 * pca.explained_variance_[0]
         variances = pca.transform(X).var(axis=0, ddof=1)
         assert_allclose(variances[clear], pca.explained_variance_[clear], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_spanned_axis_is_passed_over_beside_rows_that_are_only_float32(seed):
+    columns = np.random.default_rng(seed).normal(size=(300, 20))
+    columns[:, 0] = np.eye(300)[0] + columns[:, 1]
+    given = np.linalg.qr(columns)[0].T
+    rounded = given.astype(np.float32).astype(float)
+    assert_allclose(_completed(rounded, 22), gram_schmidt_of_axes(given, 22), atol=1e-6)

@@ -66,12 +66,16 @@ def _null_directions(vectors: Array, count: int) -> Iterator[Array]:
         axes = slice(tried, tried + min(_AXES, _TRIED * count))
         along = np.ascontiguousarray(spanning[:, axes].conj().T)
         mixing, taken, used = _gram_schmidt_of_axes(along, count)
+        is_steep = row_norms(mixing).max(initial=0) ** 2 > _SLIGHT_GROWTH
+        if is_steep and spanning is vectors:
+            # Their overlaps, if only those of float32, could pass for the rest of a spanned axis.
+            spanning = cholesky_qr(vectors)
+            continue
         first, tried = tried, tried + used - len(taken)
         if not len(taken):
             continue
         new = combinations(combinations(-mixing, along[:used]), spanning)
         new[:, first : first + used] += mixing
-        is_steep = row_norms(mixing).max() ** 2 > _SLIGHT_GROWTH
         if is_steep:
             new = cholesky_qr(project_out(new, spanning))
         yield _spread(new, is_taken)
