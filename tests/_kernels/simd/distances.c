@@ -5,7 +5,7 @@
 #include "check.h"
 
 /* A new tile in the table needs a check here. The rate takes the room of one more. */
-_Static_assert(sizeof(es_distance_tiles) == (10 + 1) * sizeof(void (*)(void)), "a tile has no check");
+_Static_assert(sizeof(es_distance_tiles) == (12 + 1) * sizeof(void (*)(void)), "a tile has no check");
 
 static int most_of(int type)
 {
