@@ -43,7 +43,7 @@ def _subtract_outer(rows: Array, sizes: Array, vector: Array) -> None:
         return
     added = np.ascontiguousarray(vector, rows.dtype)[None]
     for some in spans(0, len(rows), MOST_ROWS):
-        thin.sweep(rows[some], coefficients=-sizes[some, None], added=added)
+        thin.add_combinations(-sizes[some, None], added, rows[some])
 
 
 def _thin_product(operand: Operand, W: Array) -> Array:

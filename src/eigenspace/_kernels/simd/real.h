@@ -18,7 +18,7 @@ static vsum load_slowly(const char *p, ptrdiff_t stride, ptrdiff_t count, int ty
     return v;
 }
 
-/* The same, which for a whole vector is inlined with its type and takes a third of the time. */
+/* The same, which for a whole vector is inlined, so that its type is a constant. */
 ES_INLINE vsum load_strided(const char *p, ptrdiff_t stride, ptrdiff_t count, int type)
 {
     if (count < WIDTH)

@@ -114,7 +114,7 @@ def encode(
         heads = rotate(centred, axes, layout.head)
         cells.fill(span.start, centred, heads, offsets, arrays["boxes"])
 
-    run_tasks(fill, spans(0, n, size if layout.rotated else _FLAT_BLOCKS * size), threads)
+    run_tasks(fill, spans(0, n, _FLAT_BLOCKS * size if axes is None else size), threads)
     return arrays
 
 

@@ -140,11 +140,12 @@ class QuantisedIndex:
         with unreported():
             matches = job.run(offer, len(self.points))
         layout = self.layout
-        *steps, entries = map(sum, zip(*counts, strict=True))
+        products, pairs, refined, passed, measured, entries = map(sum, zip(*counts, strict=True))
+        steps = products, pairs, refined, passed, measured
         cycles = sum(count * price for count, price in zip(steps, self._prices, strict=True))
         cycles += entries * (costs.ENTRY + costs.ENTRY_COLUMN * layout.widths[layout.first])
         preparing = costs.QUERY + costs.projection(layout.d, layout.axes * layout.rotated)
-        visited = steps[1] / len(job) / padded(len(self._order), BLOCK)
+        visited = pairs / len(job) / padded(len(self._order), BLOCK)
         return matches, cycles / len(job) + preparing, visited
 
     def search(self, job: Job) -> Matches:
